@@ -1,0 +1,105 @@
+"""What the trainer gives a model and asks of it. N is utterances, B dialogues and C classes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+MODALITIES = ("text", "audio", "video")
+
+# By task: (N,) class indices, or (N, C) zeros and ones when multi-label; -1 where unlabelled.
+Labels = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Task:
+    classes: int
+    multilabel: bool = False
+    weights: tuple[float, ...] | None = None  # one per class, from the training split
+
+
+@dataclass
+class Batch:
+    """N utterances, dialogue after dialogue, without padding.
+
+    Only `features` lives on the model's device. The rest stays on the CPU, so that a model can
+    work out its indices without waiting for a GPU.
+    """
+
+    features: dict[str, Tensor]  # by modality: (sum of lengths, width), utterance after utterance
+    lengths: dict[str, Tensor]  # by modality: (N,) rows of each utterance; 0 marks it absent
+    dialogues: Tensor  # (B,) utterances in each dialogue
+    speakers: Tensor  # (N,) numbered from 0 within each dialogue
+
+    def __len__(self) -> int:
+        return len(self.speakers)
+
+    @property
+    def device(self) -> torch.device:
+        return next(iter(self.features.values())).device
+
+    def present(self, modality: str) -> Tensor:
+        """(N,) bool on the model's device, True where the utterance has the modality."""
+        return (self.lengths[modality] > 0).to(self.device, non_blocking=True)
+
+    def spread(self, modality: str, rows: Tensor) -> Tensor:
+        """One row per utterance that has the modality, to (N, width) with zeros for the rest."""
+        if len(rows) == len(self):
+            return rows
+        index = self.lengths[modality].nonzero()[:, 0].to(rows.device, non_blocking=True)
+        return rows.new_zeros(len(self), rows.shape[1]).index_copy(0, index, rows)
+
+
+@dataclass
+class Output:
+    logits: dict[str, Tensor]  # by task: (N, C)
+    watched: dict[str, Tensor] = field(default_factory=dict)  # 1-D; history keeps each dev mean
+
+
+class Model(nn.Module):
+    """The base of every model. A subclass writes `__init__` and `forward`, and `loss` if need be."""
+
+    sequences: ClassVar[bool] = False  # False: each modality arrives as one row, a sequence's mean
+    context: ClassVar[bool] = False  # True: a batch holds whole dialogues
+
+    def __init__(self, widths: dict[str, int], tasks: dict[str, Task]) -> None:
+        """`widths` has only the modalities in use, in the order of MODALITIES."""
+        super().__init__()
+        self.widths, self.tasks = widths, tasks
+
+    def forward(self, batch: Batch) -> Output:
+        raise NotImplementedError
+
+    def loss(self, batch: Batch, labels: Labels) -> dict[str, Tensor]:
+        """Scalars for one training step: "loss" is minimised, and the others are logged."""
+        return {"loss": self.task_loss(self(batch).logits, labels)}
+
+    def task_loss(self, logits: dict[str, Tensor], labels: Labels) -> Tensor:
+        terms = [label_loss(logits[name], labels[name], task) for name, task in self.tasks.items()]
+        return torch.stack(terms).sum()
+
+    def clip_groups(self) -> Iterable[Iterable[nn.Parameter]]:
+        """Sets of parameters whose gradient norms are clipped apart."""
+        return [self.parameters()]
+
+
+def label_loss(logits: Tensor, labels: Tensor, task: Task) -> Tensor:
+    """Cross-entropy in fp32 or better, averaged over the labelled utterances; 0 without any."""
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    weights = None
+    if task.weights:
+        weights = torch.tensor(task.weights, dtype=logits.dtype).to(logits, non_blocking=True)
+    if task.multilabel:
+        known = labels[:, 0] >= 0
+        targets = labels.clamp_min(0).to(logits.dtype)
+        terms = F.binary_cross_entropy_with_logits(
+            logits, targets, pos_weight=weights, reduction="none"
+        )
+        return (terms.sum(1) * known).sum() / known.sum().clamp_min(1)
+    known = labels >= 0
+    total = F.cross_entropy(logits, labels, weights, ignore_index=-1, reduction="sum")
+    count = known if weights is None else weights[labels] * known
+    return total / count.sum().to(total.dtype).clamp_min(1e-8)

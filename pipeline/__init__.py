@@ -1,0 +1,1 @@
+"""Everything that touches files: corpora, decoding, features, training and reports."""

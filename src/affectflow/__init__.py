@@ -1,0 +1,1 @@
+"""Raw conversation corpora to result tables for OD-PFA and DELTA."""
