@@ -1,0 +1,21 @@
+"""How sound and frames are decoded."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from affectflow.models.section import Section
+
+
+class AudioSettings(Section):
+    resampler: Literal["librosa", "torchaudio"] = "librosa"
+    max_seconds: float = Field(60.0, gt=0)  # a longer utterance is cut here, and counted
+
+
+class VideoSettings(Section):
+    fps: float = Field(1.0, gt=0, le=120)
+    short_side: int = Field(360, ge=16)  # larger frames are scaled down to this many pixels
+    quality: int = Field(95, ge=1, le=100)  # of the JPEG that each frame is kept as
+    reader: Literal["av", "decord"] = "av"
+    max_seconds: float = Field(60.0, gt=0)  # a longer utterance is cut here, and counted
+    max_pixels: int = Field(64_000_000, gt=0)  # a file with larger frames is masked; 8K has 35M
