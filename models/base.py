@@ -45,6 +45,15 @@ class Batch:
         """(N,) bool on the model's device, True where the utterance has the modality."""
         return (self.lengths[modality] > 0).to(self.device, non_blocking=True)
 
+    def presence(self, modalities: Iterable[str]) -> Tensor:
+        """(M, N) bool on the model's device: `present` for several modalities."""
+        lengths = torch.stack([self.lengths[modality] for modality in modalities])
+        return (lengths > 0).to(self.device, non_blocking=True)
+
+    def joined(self, modalities: Iterable[str]) -> Tensor:
+        """(N, sum of widths): each utterance's vectors side by side, with zeros where absent."""
+        return torch.cat([self.spread(name, self.features[name]) for name in modalities], 1)
+
     def spread(self, modality: str, rows: Tensor) -> Tensor:
         """One row per utterance that has the modality, to (N, width) with zeros for the rest."""
         if len(rows) == len(self):

@@ -1,0 +1,8 @@
+"""DELTA (Jiang, Liu, Wu and Li, IJCAI 2026): the emotion and intent of one utterance.
+
+M is modalities, T tasks, N utterances and d the width.
+"""
+
+from affectflow.models.delta.model import DELTA
+
+__all__ = ["DELTA"]

@@ -1,0 +1,123 @@
+"""Post-norm Transformer layers, S of them side by side. Tokens are flat: (S, rows, width)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from affectflow.models.layers import Dropout, StackedLinear, StackedNorm, positions, send
+
+# cuDNN's attention is left out: it builds a plan for each new shape, and ours keep changing.
+BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+# Rows that share an attention call. A CPU pays for masked pairs, and a GPU for calls.
+CPU_ROWS, GPU_ROWS = 96, 2048
+
+
+class Attention(nn.Module):
+    """Multi-head attention with dropout on its weights."""
+
+    def __init__(self, count: int, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.dropout = heads, dropout
+        self.query = StackedLinear(count, width, width)
+        self.key_value = StackedLinear(count, width, 2 * width)
+        self.out = StackedLinear(count, width, width)
+        bound = (1.5 / width) ** 0.5  # as nn.MultiheadAttention: Xavier on a (3d, d) matrix
+        for layer in (self.query, self.key_value):
+            nn.init.uniform_(layer.weight, -bound, bound)
+        for layer in (self.query, self.key_value, self.out):
+            nn.init.zeros_(layer.bias)
+
+    def forward(self, x: Tensor, memory: Tensor, groups: int, mask: Tensor | None = None) -> Tensor:
+        """Attend within each of G equal groups of rows.
+
+        Args:
+            x: (S, G·Q, width).
+            memory: (S, G·K, width).
+            mask: (S·G, 1, 1, K), True for a key that may be read.
+        """
+        return self.out(self._mix(self.query(x), self.key_value(memory), groups, mask))
+
+    def within(self, x: Tensor, masks: list[Tensor]) -> Tensor:
+        """Self-attention within consecutive runs of rows, each with its (S, 1, R, R) mask."""
+        sizes = [mask.shape[-1] for mask in masks]
+        runs = zip(self.query(x).split(sizes, 1), self.key_value(x).split(sizes, 1), strict=True)
+        mixed = [self._mix(*run, 1, mask) for run, mask in zip(runs, masks, strict=True)]
+        return self.out(torch.cat(mixed, 1))
+
+    def _mix(self, query: Tensor, key_value: Tensor, groups: int, mask: Tensor | None) -> Tensor:
+        count, size = len(query) * groups, query.shape[-1] // self.heads
+        q = query.reshape(count, -1, self.heads, size).transpose(1, 2)  # (S·G, heads, Q, size)
+        k, v = key_value.reshape(count, -1, 2 * self.heads, size).transpose(1, 2).chunk(2, 1)
+        with sdpa_kernel(BACKENDS):
+            mixed = F.scaled_dot_product_attention(q, k, v, mask, self.dropout * self.training)
+        return mixed.transpose(1, 2).reshape(query.shape)
+
+
+class Update(nn.Module):
+    """What follows attention: y = LN(x + attended), then LN(y + FFN(y))."""
+
+    def __init__(
+        self, count: int, width: int, feedforward: int, dropout: float, residual_dropout: float
+    ) -> None:
+        super().__init__()
+        self.first_norm, self.second_norm = StackedNorm(count, width), StackedNorm(count, width)
+        self.up = StackedLinear(count, width, feedforward)
+        self.down = StackedLinear(count, feedforward, width)
+        self.dropout, self.residual_dropout = Dropout(dropout), Dropout(residual_dropout)
+
+    def forward(self, x: Tensor, attended: Tensor) -> Tensor:
+        y = self.first_norm(x + self.residual_dropout(attended))
+        fed = self.down(self.dropout(self.up(y).relu()))
+        return self.second_norm(y + self.residual_dropout(fed))
+
+
+class DialogueTransformer(nn.Module):
+    """S Transformer encoders over the turns of each dialogue, without padding."""
+
+    def __init__(
+        self, count: int, width: int, heads: int, feedforward: int, layers: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.attentions = nn.ModuleList(
+            Attention(count, width, heads, dropout) for _ in range(layers)
+        )
+        self.updates = nn.ModuleList(
+            Update(count, width, feedforward, dropout, dropout) for _ in range(layers)
+        )
+
+    def forward(self, x: Tensor, dialogues: Tensor, present: Tensor) -> Tensor:
+        """`x` is (S, N, width). `present` is (S, N), True for a turn that others may read."""
+        masks = _dialogue_masks(dialogues, present)
+        for attention, update in zip(self.attentions, self.updates, strict=True):
+            assert isinstance(attention, Attention)
+            x = update(x, attention.within(x, masks))
+        return x
+
+
+def _dialogue_masks(dialogues: Tensor, present: Tensor) -> list[Tensor]:
+    """Cut the rows into runs of whole dialogues, and give each run its block-diagonal mask."""
+    limit = CPU_ROWS if present.is_cpu else GPU_ROWS
+    sizes: list[int] = []
+    for turns in dialogues.tolist():
+        if sizes and sizes[-1] + turns <= limit:
+            sizes[-1] += turns
+        else:
+            sizes.append(turns)
+    owners = send(torch.repeat_interleave(dialogues), present.device)
+    masks = []
+    for owner, readable in zip(owners.split(sizes), present.split(sizes, 1), strict=True):
+        # Every turn may read itself, so that no softmax is empty.
+        itself = torch.eye(len(owner), dtype=torch.bool, device=owner.device)
+        masks.append((owner[:, None] == owner) & readable[:, None, None] | itself)
+    return masks
+
+
+def add_positions(x: Tensor, dialogues: Tensor) -> Tensor:
+    """Scale (..., N, width) by √width and add the sinusoid of each turn's place in its dialogue."""
+    width = x.shape[-1]
+    column = torch.arange(width, dtype=torch.float64)
+    angles = positions(dialogues)[:, None] * 10_000 ** (-(column - column % 2) / width)
+    waves = torch.where(column % 2 == 0, angles.sin(), angles.cos())
+    return x * width**0.5 + send(waves.to(x.dtype), x.device)
