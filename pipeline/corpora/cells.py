@@ -1,0 +1,110 @@
+"""What a cell means: a number, a time, a split, a crop or a channel. A bad one is a ValueError."""
+
+import re
+
+from affectflow.pipeline.corpora.table import Table
+
+# What R, pandas, databases and spreadsheets write for an empty cell. Text is never read this way.
+PLACEHOLDERS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "-", "–", "—"})
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+SPLIT_REMEDY = "Use train, dev or test, or leave the cell empty to have it drawn."
+LEFT, RIGHT = (0.0, 0.0, 0.5, 1.0), (0.5, 0.0, 1.0, 1.0)
+
+WHOLE = re.compile(r"\+?(\d+|[1-9]\d{0,2}(?:[, ]\d{3})+)(?:[.,]0{1,2})?")
+CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:[.,]\d+)?)")
+DECIMAL = re.compile(r"\+?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d\d?)?")
+GROUPED = re.compile(r"([1-9]\d{0,2}([ ,.'’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
+MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_empty(cell: str) -> bool:
+    return cell.lower() in PLACEHOLDERS or cell.lower() == "none"
+
+
+def whole_number(cell: str) -> int:
+    if match := WHOLE.fullmatch(cell):
+        return int(re.sub("[, ]", "", match[1]))
+    raise ValueError(cell)
+
+
+def seconds(cell: str) -> float | None:
+    """Seconds, `mm:ss` or `h:mm:ss`, with a decimal point or comma."""
+    if is_empty(cell):
+        return None
+    if match := CLOCK.fullmatch(cell):
+        whole = int(match[1] or 0) * 3600 + int(match[2]) * 60
+        return round(whole + float(match[3].replace(",", ".")), 6)
+    cell = cell.lower().removesuffix("s").rstrip()
+    if DECIMAL.fullmatch(cell):
+        return float(cell.replace(",", "."))
+    if match := GROUPED.fullmatch(cell):
+        return float(f"{match[1].replace(match[2], '')}.{match[3] or 0}")
+    raise ValueError(cell)
+
+
+def read_spans(table: Table) -> list[tuple[float | None, float | None]]:
+    remedy = "Give seconds (83.5) or a clock time (1:23.5 or 0:01:23.5)."
+    starts, ends = table.parse("start", seconds, remedy), table.parse("end", seconds, remedy)
+
+    # Whether 1,234 is over one second or over a thousand shows only in the other times.
+    times = [
+        (index, cell)
+        for index, pair in enumerate(zip(table["start"], table["end"], strict=True))
+        for cell in pair
+        if ":" not in cell
+    ]
+    doubtful = [(index, cell) for index, cell in times if MAYBE_THOUSANDS.fullmatch(cell)]
+    certain = {cell for _, cell in times if not MAYBE_THOUSANDS.fullmatch(cell)}
+    marks = {match[1] for cell in certain if (match := re.search(r"([.,])\d+$", cell))}
+    if not marks and any(cell.isdecimal() and int(cell) for cell in certain):
+        marks = {"."}
+    table.refuse(
+        list({index: cell for index, cell in doubtful if marks - {cell[-4]}}.items()),
+        "a time whose mark is ambiguous: it could set off decimals or thousands",
+        "Write all times with a decimal point and no thousands separator.",
+    )
+
+    spans = list(zip(starts, ends, strict=True))
+    table.refuse(
+        [
+            (index, f"{table['start'][index] or 0} to {table['end'][index]}")
+            for index, (start, end) in enumerate(spans)
+            if end is not None and end <= (start or 0)
+        ],
+        "an `end` that is not after its `start`",
+        "Both are positions in the recording; `end` is not a length.",
+    )
+    return spans
+
+
+def split(cell: str) -> str:
+    """One of the three splits, or an empty string where it is still to be drawn."""
+    if is_empty(cell):
+        return ""
+    if cell.lower() not in SPLIT_NAMES:
+        raise ValueError(cell)
+    return SPLIT_NAMES[cell.lower()]
+
+
+def crop(cell: str) -> tuple[float, float, float, float] | None:
+    if is_empty(cell):
+        return None
+    if side := {"left": LEFT, "right": RIGHT}.get(cell.lower()):
+        return side
+    parts = re.split(r",?[\s;|]+", cell.strip("()[] "))
+    if len(parts) != 4:
+        parts = cell.strip("()[] ").split(",")
+    left, top, right, bottom = (float(part.replace(",", ".")) for part in parts)
+    if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+        raise ValueError(cell)
+    return left, top, right, bottom
+
+
+def channel(cell: str) -> int | None:
+    if is_empty(cell):
+        return None
+    return whole_number({"left": "0", "right": "1"}.get(cell.lower(), cell))

@@ -1,0 +1,136 @@
+"""Draws the splits that a corpus lacks, and folds for cross-validation."""
+
+import csv
+import hashlib
+import io
+import uuid
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from affectflow.pipeline.corpora import cells
+from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Utterance
+from affectflow.pipeline.corpora.table import read_table
+from affectflow.pipeline.errors import CorpusError, SettingsError
+
+# 70 / 10 / 20, in the sizes that MC-EIU's paper gives for its dialogues.
+SHARES = {"train": 2807, "dev": 400, "test": 806}
+
+
+def complete(corpus: Corpus, seed: int) -> None:
+    """Give a split to each row that has none, and take an absent dev or test split out of train.
+
+    The draw is saved and reused, so that adding rows moves no existing row.
+    """
+    rows = corpus.utterances
+    _inherit([row for row in rows if not row.split], rows)
+    held_out = [split for split in SPLITS[1:] if all(row.split != split for row in rows)]
+    pool = [row for row in rows if not row.split or (held_out and row.split == "train")]
+    corpus.protocol["drawn"] = []
+    if not pool:
+        return
+    has_train = any(row.split == "train" for row in rows)
+    targets = ["train", *held_out] if held_out or not has_train else list(SPLITS)
+
+    path = Path("splits", f"{corpus.name}.csv")
+    saved = _load(path)
+    for row in pool:
+        split = saved.get((seed, row.id))
+        row.split = split if split in targets else ""
+    _inherit([row for row in pool if not row.split], pool)
+    _draw(pool, targets, seed)
+    if empty := [split for split in SPLITS if all(row.split != split for row in rows)]:
+        raise CorpusError(
+            f"No {empty[0]} split can be drawn for {corpus.root}: its labelled rows form "
+            f"{len({row.group for row in pool if row.labels})} group(s) that must stay whole. "
+            "Add a `split` column, or a `group` column with more groups"
+            + (f", or delete {path} to draw anew." if saved else ".")
+        )
+    drawn = saved | {(seed, row.id): row.split for row in pool}
+    if drawn != saved:
+        _save(path, drawn)
+
+    if divided := len({(row.group, row.split) for row in pool}) - len({r.group for r in pool}):
+        corpus.notes.append(
+            f"The saved split divides {divided:,} group(s) that have changed since it was drawn. "
+            f"Delete {path} to draw anew."
+        )
+    corpus.protocol |= {"drawn": targets, "split_seed": seed, "comparable": False}
+    corpus.caveats.append(
+        f"Drawn split ({', '.join(targets)}; seed {seed}), not comparable with published figures."
+    )
+
+
+def folds(corpus: Corpus, k: int) -> list[dict[str, str]]:
+    """Each utterance's split in each fold: part i is test, part i + 1 is dev, the rest train."""
+    sizes = Counter(row.group for row in corpus.utterances)
+    if not len(SPLITS) <= k <= len(sizes):
+        raise SettingsError(
+            f"{corpus.name} cannot be cut into {k} folds: that takes at least {len(SPLITS)}, and "
+            f"at most one for each of its {len(sizes):,} groups. Change `folds`."
+        )
+    loads, part = [0] * k, {}
+    for group in sorted(sizes, key=lambda group: (-sizes[group], _lot(0, group))):
+        part[group] = loads.index(min(loads))
+        loads[part[group]] += sizes[group]
+    roles = [{i: "test", (i + 1) % k: "dev"} for i in range(k)]
+    return [
+        {row.id: role.get(part[row.group], "train") for row in corpus.utterances} for role in roles
+    ]
+
+
+def _lot(seed: int, group: str) -> bytes:
+    return hashlib.sha256(f"{seed}/{group}".encode()).digest()
+
+
+def _inherit(rows: Sequence[Utterance], others: Sequence[Utterance]) -> None:
+    """Rows follow the rest of their dialogue, or else the rest of their group."""
+    if not rows:
+        return
+    of_dialogue = {row.dialogue: row.split for row in others if row.split}
+    of_group = {row.group: row.split for row in others if row.split}
+    for row in rows:
+        row.split = of_dialogue.get(row.dialogue) or of_group.get(row.group, "")
+
+
+def _draw(pool: Sequence[Utterance], targets: Sequence[str], seed: int) -> None:
+    """Deal out the groups without a split, each to the split that is furthest below its share."""
+    counts = Counter(split for _, split in {(row.group, row.split) for row in pool if row.labels})
+    groups = defaultdict(list)
+    for row in pool:
+        if not row.split:
+            groups[row.group].append(row)
+            row.split = "train"  # where a group without labels stays
+    labelled = [group for group, rows in groups.items() if any(row.labels for row in rows)]
+    # The first group dealt goes to train, as one that holds most of the rows must.
+    labelled.sort(key=lambda group: (2 * len(groups[group]) <= len(pool), _lot(seed, group)))
+    for dealt, group in enumerate(labelled):
+        empty = [split for split in targets if not counts[split]]
+        choices = empty if len(empty) >= len(labelled) - dealt else targets
+        split = min(choices, key=lambda split: (counts[split] + 0.5) / SHARES[split])
+        counts[split] += 1
+        for row in groups[group]:
+            row.split = split
+
+
+def _load(path: Path) -> dict[tuple[int, str], str]:
+    if not path.exists():
+        return {}
+    table = read_table(path, ("id", "split", "seed"))
+    remedy = "Correct it, or delete the file to draw anew."
+    keys = zip(table.parse("seed", cells.whole_number, remedy), table["id"], strict=True)
+    return dict(zip(keys, table.parse("split", cells.split, remedy), strict=True))
+
+
+def _save(path: Path, splits: Mapping[tuple[int, str], str]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(("id", "split", "seed"))
+    writer.writerows((id_, split, seed) for (seed, id_), split in splits.items())
+    path.parent.mkdir(exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        partial.write_text(text.getvalue(), encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,60 @@
+"""What must hold for every corpus, whichever reader made it."""
+
+from collections import Counter
+
+from affectflow.pipeline.corpora.corpus import SPLITS, Corpus
+from affectflow.pipeline.corpora.source import Source
+from affectflow.pipeline.errors import CorpusError, SettingsError
+
+
+def select_tasks(source: Source, corpus: Corpus) -> None:
+    settings = source.settings
+    for key, named in (("tasks", settings.tasks or ()), ("labels", settings.labels)):
+        if unknown := [task for task in named if task not in corpus.tasks]:
+            raise SettingsError(
+                f"{source.setting(key)} names `{unknown[0]}`, but the tasks of {corpus.name} are "
+                f"{', '.join(corpus.tasks)}. Use those names."
+            )
+    if settings.tasks:
+        corpus.tasks = {task: corpus.tasks[task] for task in settings.tasks}
+        for row in corpus.utterances:
+            row.labels = {task: row.labels[task] for task in corpus.tasks if task in row.labels}
+
+
+def check_rows(source: Source, corpus: Corpus) -> None:
+    rows, settings = corpus.utterances, source.settings
+    ids = Counter(row.id for row in rows)
+    if repeated := [id_ for id_, count in ids.items() if count > 1]:
+        raise CorpusError(
+            f"{corpus.root} has {len(repeated):,} duplicate id(s) (first: {repeated[0]}). "
+            "Give each utterance its own."
+        )
+    if long := [row for row in rows if len(row.text) > settings.max_text_chars]:
+        raise CorpusError(
+            f"{corpus.root} has {len(long):,} text(s) of over {settings.max_text_chars:,} "
+            f"characters (first: {long[0].id}, with {len(long[0].text):,}). Cut them into "
+            f"utterances, or raise {source.setting('max_text_chars')}."
+        )
+    turns = Counter(row.dialogue for row in rows)
+    if crowded := [name for name, count in turns.items() if count > settings.max_dialogue_turns]:
+        raise CorpusError(
+            f"{corpus.root} has {len(crowded):,} dialogue(s) of over "
+            f"{settings.max_dialogue_turns:,} utterances (first: {crowded[0]}, with "
+            f"{turns[crowded[0]]:,}). Divide them, or raise {source.setting('max_dialogue_turns')}."
+        )
+
+
+def check_labels(source: Source, corpus: Corpus) -> None:
+    for task, (names, _) in corpus.tasks.items():
+        if len(names) < 2:
+            raise CorpusError(
+                f"The task `{task}` of {corpus.root} has {len(names)} class(es), and needs two. "
+                f"Label more rows, or leave it out of {source.setting('tasks')}."
+            )
+    main = next(iter(corpus.tasks))
+    labelled = {row.split for row in corpus.utterances if main in row.labels}
+    if bare := [split for split in SPLITS if split not in labelled]:
+        raise CorpusError(
+            f"The {bare[0]} split of {corpus.root} has no row with a label for `{main}`. Label "
+            "some, or move labelled rows into it. `affectflow predict` takes unlabelled rows."
+        )
