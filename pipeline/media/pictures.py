@@ -7,7 +7,7 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 
 def compress(rgb: np.ndarray, quality: int) -> bytes:
@@ -15,6 +15,16 @@ def compress(rgb: np.ndarray, quality: int) -> bytes:
     file = io.BytesIO()
     Image.fromarray(rgb).save(file, "JPEG", quality=quality)
     return file.getvalue()
+
+
+def same_size(jpegs: Sequence[bytes], quality: int) -> list[bytes]:
+    """Fit frames to the size of the first, as a player's window does, so that they stack."""
+    images = [_open(jpeg) for jpeg in jpegs]
+    size = images[0].size
+    return [
+        jpeg if image.size == size else compress(np.asarray(ImageOps.pad(image, size)), quality)
+        for jpeg, image in zip(jpegs, images, strict=True)
+    ]
 
 
 def pack(jpegs: Sequence[bytes]) -> np.ndarray:
@@ -28,4 +38,8 @@ def unpack(data: np.ndarray) -> list[np.ndarray]:
     file = io.BytesIO(data.tobytes())
     count = int.from_bytes(file.read(4), "little")
     sizes = np.frombuffer(file.read(4 * count), "<u4").tolist()
-    return [np.array(Image.open(io.BytesIO(file.read(size)), formats=["JPEG"])) for size in sizes]
+    return [np.array(_open(file.read(size))) for size in sizes]
+
+
+def _open(jpeg: bytes) -> Image.Image:
+    return Image.open(io.BytesIO(jpeg), formats=["JPEG"])

@@ -1,0 +1,102 @@
+"""The sound of a file's clips, as 16 kHz mono int16, from one pass over the stream."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+
+from affectflow.pipeline.items import SAMPLE_RATE, Clip, Item, Missing, Value
+from affectflow.pipeline.media import spans
+from affectflow.pipeline.media.resample import Resampler, load_resampler
+from affectflow.pipeline.media.samples import Block, blocks
+from affectflow.pipeline.media.settings import AudioSettings
+from affectflow.pipeline.media.source import Unreadable, mask_unreadable, open_source
+
+UNDECODABLE = Missing("the sound cannot be decoded", fault=True)
+SILENT = Missing("the sound is digital silence")
+
+
+def read_sound(
+    path: str | Path, clips: Sequence[Clip], settings: AudioSettings
+) -> Iterator[tuple[int, Item]]:
+    """Each clip's index and sound, once, as soon as the stream has passed its end."""
+    return mask_unreadable(_read(path, clips, settings), len(clips))
+
+
+def _read(
+    path: str | Path, clips: Sequence[Clip], settings: AudioSettings
+) -> Iterator[tuple[int, Item]]:
+    resample = load_resampler(settings.resampler)
+    with open_source(path, "audio") as source:
+        # Never seek: a decoder's state, and so its samples, would depend on the other clips.
+        stream = blocks(source)
+        first = next(stream, None)
+        if first is None:
+            raise Unreadable(UNDECODABLE)
+        takes = (_Take(i, clip, first.start, settings.max_seconds) for i, clip in enumerate(clips))
+        waiting = deque(sorted(takes, key=lambda take: take.start))
+        active: list[_Take] = []
+        for block in chain([first], stream):
+            while waiting and waiting[0].start < block.end:
+                active.append(waiting.popleft())
+            for take in tuple(active):
+                take.add(block)
+                if take.end + 1e-3 < block.end:  # only a later sample shows that the cap cut it
+                    active.remove(take)
+                    yield take.index, take.finish(spans.Extent(first.start, block.end), resample)
+            if not (active or waiting):
+                return
+        extent = source.extent(first.start, block.end)
+        for take in (*active, *waiting):
+            yield take.index, take.finish(extent, resample)
+
+
+class _Take:
+    """Collects one clip's samples as the blocks go by."""
+
+    def __init__(self, index: int, clip: Clip, first_sample: float, max_seconds: float) -> None:
+        self.index, self.clip, self.max_seconds = index, clip, max_seconds
+        window = spans.window(clip, spans.Extent(first_sample, math.inf), max_seconds)
+        self.start, self.end = (0.0, 0.0) if isinstance(window, Missing) else window[:2]
+        self.pieces: list[tuple[int, np.ndarray]] = []  # rate, samples
+        self.damaged = False
+        self.lacks_channel = False
+
+    def add(self, block: Block) -> None:
+        if not self.pieces and self.start < block.start:  # the track starts after the span does
+            length = round((min(block.start, self.end) - self.start) * block.rate)
+            self.pieces.append((block.rate, np.zeros(length, np.float32)))
+        if block.start >= self.end:
+            return
+        self.damaged |= block.damaged
+        channel = self.clip.channel
+        if channel is not None and not 0 <= channel < len(block.samples):
+            self.lacks_channel = True
+            return
+        self.pieces.append((block.rate, block.mono(self.start, self.end, channel)))
+
+    def finish(self, stream: spans.Extent, resample: Resampler) -> Item:
+        pieces, self.pieces = [piece for piece in self.pieces if piece[1].size], []
+        window = spans.window(self.clip, stream, self.max_seconds)
+        if isinstance(window, Missing):
+            return window
+        if self.lacks_channel:
+            return Missing("the sound has no such channel", fault=True)
+        if not pieces:
+            return spans.EMPTY
+        parts = []
+        for rate, group in groupby(pieces, itemgetter(0)):
+            samples = np.concatenate([samples for _, samples in group])
+            wild = ~(np.abs(samples) < 1e6)  # a NaN or an overflow would spread through the filter
+            samples[wild] = 0
+            self.damaged |= bool(wild.any())
+            parts.append(resample(samples, rate))
+        sound = np.rint(np.concatenate(parts) * 32768).clip(-32768, 32767).astype(np.int16)
+        if not sound.any():
+            return UNDECODABLE if self.damaged else SILENT
+        notes = (*window.notes, spans.DAMAGED) if self.damaged else window.notes
+        return Value(sound, notes, len(sound) / SAMPLE_RATE)
