@@ -69,7 +69,7 @@ class Output:
 
 
 class Model(nn.Module):
-    """The base of every model. A subclass writes `__init__` and `forward`, and `loss` if need be."""
+    """Every model's base. A subclass writes `__init__`, `forward` and, if need be, `loss`."""
 
     sequences: ClassVar[bool] = False  # False: each modality arrives as one row, a sequence's mean
     context: ClassVar[bool] = False  # True: a batch holds whole dialogues

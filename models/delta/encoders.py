@@ -14,9 +14,8 @@ from affectflow.models.layers import (
 )
 
 WINDOWS = (2, 3, 4)
-
-# Padded rows allowed in one LSTM call. A CPU pays for padding, and a GPU for calls.
-CPU_PADDING, GPU_PADDING = 256, 65_536
+SHUT = -1e4  # a gate's input that makes its sigmoid exactly 0
+EXTRA_INPUTS = 8  # only the first is used; the rest keep rows aligned for matrix kernels
 
 
 class TextCNN(nn.Module):
@@ -49,37 +48,45 @@ class TextCNN(nn.Module):
 
 
 class PooledLSTM(nn.Module):
-    """The maximum of an LSTM's states over each sequence's own steps."""
+    """The maximum of an LSTM's states over each sequence's own steps.
+
+    Sequences follow one another in a few lanes as long as the longest, so one call with almost no
+    padding serves a batch of any lengths. Between two sequences lies a step on which an extra
+    input shuts every gate. That leaves both states at exactly zero and lets no gradient through.
+    """
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.lstm = nn.LSTM(inputs, width)
 
     def forward(self, rows: Tensor, lengths: Tensor) -> Tensor:
-        starts = lengths.cumsum(0) - lengths
-        order = lengths.argsort(descending=True, stable=True)
-        sizes = _group_sizes(lengths[order].tolist(), CPU_PADDING if rows.is_cpu else GPU_PADDING)
-        dtype = recurrent_dtype(self.lstm.weight_ih_l0)
-        weights = [weight.to(dtype) for weight in self.lstm.parameters()]
-        peaks = []
-        for group in order.split(sizes):
-            steps = torch.arange(int(lengths[group[0]]))[:, None]
-            # Padding repeats the last row. It comes after the real steps, so it changes none.
-            index = starts[group] + torch.minimum(steps, lengths[group] - 1)  # (steps, group)
-            x = rows.index_select(0, send(index.flatten(), rows.device)).to(dtype)
-            states = self._states(x.view(*index.shape, -1), weights)
-            padding = send(steps >= lengths[group], rows.device)[..., None]
-            peaks.append(precise(states).masked_fill(padding, -torch.inf).max(0).values)
-        return torch.cat(peaks).index_select(0, send(order.argsort(), rows.device))
+        count, inputs, steps = len(lengths), rows.shape[1], int(lengths.max())
+        lane, start = _fill_lanes(lengths.tolist())
+        lanes, owner = int(lane.max()) + 1, torch.repeat_interleave(lengths)
+        cells = (start[owner] + positions(lengths)) * lanes + lane[owner]
+        owners = torch.full((steps * lanes,), count).index_copy(0, cells, owner)  # count: a gap
+        cells, owners = send(cells, rows.device), send(owners, rows.device)
 
-    def _states(self, x: Tensor, weights: list[Tensor]) -> Tensor:
-        """What `self.lstm(x)` gives, from weights that were cast once for all the groups."""
+        dtype = recurrent_dtype(self.lstm.weight_ih_l0)
+        x = rows.new_zeros(steps * lanes, inputs + EXTRA_INPUTS, dtype=dtype)
+        x[:, :inputs].index_copy_(0, cells, rows.to(dtype))
+        x[:, inputs] = owners == count
+        states = precise(self._states(x.view(steps, lanes, -1))).flatten(0, 1)
+        peaks = states.new_full((count + 1, states.shape[1]), -torch.inf)
+        return peaks.scatter_reduce(0, owners[:, None].expand_as(states), states, "amax")[:count]
+
+    def _states(self, x: Tensor) -> Tensor:
+        from_input, *others = self.lstm.parameters()
+        weights = [F.pad(from_input, (0, EXTRA_INPUTS), value=SHUT), *others]
+        # cuDNN wants its weights in one block of memory.
+        block = torch.cat([weight.flatten() for weight in weights]).to(x.dtype)
+        parts = block.split([weight.numel() for weight in weights])
         zeros = x.new_zeros(1, x.shape[1], self.lstm.hidden_size)
         with without_autocast(x.device):
             return torch.lstm(
                 x,
                 (zeros, zeros),
-                weights,
+                [part.view(weight.shape) for part, weight in zip(parts, weights, strict=True)],
                 has_biases=True,
                 num_layers=1,
                 dropout=0.0,
@@ -89,13 +96,15 @@ class PooledLSTM(nn.Module):
             )[0]
 
 
-def _group_sizes(lengths: list[int], allowed: int) -> list[int]:
-    """Cut falling lengths into groups that each need at most `allowed` rows of padding."""
-    sizes, longest, padding = [0], lengths[0], 0
-    for length in lengths:
-        padding += longest - length
-        if padding > allowed:
-            sizes.append(0)
-            longest, padding = length, 0
-        sizes[-1] += 1
-    return sizes
+def _fill_lanes(lengths: list[int]) -> tuple[Tensor, Tensor]:
+    """Each sequence's lane and first step: longest first, into the first lane with room."""
+    steps = max(lengths)
+    lanes, starts = [0] * len(lengths), [0] * len(lengths)
+    used: list[int] = []
+    for i in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
+        lane = next((k for k, end in enumerate(used) if end + lengths[i] <= steps), len(used))
+        if lane == len(used):
+            used.append(0)
+        lanes[i], starts[i] = lane, used[lane]
+        used[lane] += lengths[i] + 1
+    return torch.tensor(lanes), torch.tensor(starts)

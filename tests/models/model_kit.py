@@ -1,0 +1,95 @@
+"""Tiny models and batches for the model tests."""
+
+import importlib.util
+from pathlib import Path
+
+import torch
+
+from affectflow.models.base import Batch, Task
+from affectflow.models.baselines.dialoguernn import DialogueRNNBaseline
+from affectflow.models.baselines.linear import Linear
+from affectflow.models.delta import DELTA
+from affectflow.models.odpfa import ODPFA
+
+_spec = importlib.util.spec_from_file_location(
+    "plain_models", Path(__file__).parents[2] / "benchmarks" / "plain_models.py"
+)
+plain = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(plain)
+
+WIDTHS = {"text": 5, "audio": 6, "video": 4}
+TASKS = {"emotion": Task(3), "intent": Task(4, multilabel=True)}
+SMALL = {
+    ODPFA: {"width": 8, "heads": 2, "feedforward": 12, "hidden": 8, "reduction": 7},
+    DELTA: {"width": 8, "filters": 4, "hidden": 16, "dropout": 0, "text_dropout": 0},
+    DialogueRNNBaseline: {"width": 8, "dropout": 0},
+    Linear: {},
+}
+MODELS = list(SMALL)
+
+
+def build(cls, widths=WIDTHS, tasks=TASKS, **settings):
+    """A float64 model without dropout, moved off its initial zeros and ones."""
+    torch.manual_seed(0)
+    small = next(values for base, values in SMALL.items() if issubclass(cls, base))
+    model = cls(widths, tasks, cls.Settings.model_validate(small | settings)).double()
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return model
+
+
+def make_batch(model, dialogues=(3, 1, 5), seed=0, absent=0.25, longest=9, lengths=None):
+    torch.manual_seed(seed)
+    count = sum(dialogues)
+    most = longest if model.sequences else 1
+    drawn = {
+        m: torch.randint(1, most + 1, (count,)) * (torch.rand(count) >= absent)
+        for m in model.widths
+    }
+    drawn |= {m: torch.tensor(values) for m, values in (lengths or {}).items()}
+    parameter = next(model.parameters())
+    features = {
+        m: torch.randn(int(drawn[m].sum()), width).to(parameter)
+        for m, width in model.widths.items()
+    }
+    return Batch(features, drawn, torch.tensor(dialogues), torch.randint(3, (count,)))
+
+
+def make_labels(model, count):
+    """Every fourth utterance is unlabelled."""
+    torch.manual_seed(1)
+    labels = {}
+    for name, task in model.tasks.items():
+        high, shape = (2, (count, task.classes)) if task.multilabel else (task.classes, (count,))
+        labels[name] = torch.randint(high, shape)
+        labels[name][3::4] = -1
+    return labels
+
+
+def one_dialogue(batch, index):
+    """That dialogue as a batch of its own, and its rows in the whole."""
+    start = int(batch.dialogues[:index].sum())
+    rows = slice(start, start + int(batch.dialogues[index]))
+    features = {
+        m: torch.cat(x.split(batch.lengths[m].tolist())[rows]) for m, x in batch.features.items()
+    }
+    lengths = {m: values[rows] for m, values in batch.lengths.items()}
+    return Batch(features, lengths, batch.dialogues[index, None], batch.speakers[rows]), rows
+
+
+def gradients(model, loss):
+    names, parameters = zip(*model.named_parameters(), strict=True)
+    found = torch.autograd.grad(loss, parameters, materialize_grads=True, retain_graph=True)
+    return dict(zip(names, found, strict=True))
+
+
+def assign(layer, weight):
+    with torch.no_grad():
+        layer.weight.copy_(torch.as_tensor(weight))
+        if layer.bias is not None:
+            layer.bias.zero_()
+
+
+def exact(values):
+    return torch.tensor(values, dtype=torch.float64)
