@@ -78,6 +78,7 @@ def read(source: Source) -> Corpus | None:
         row.split, row.group = split, group
     _separate_splits(table, rows)
     notes = table.notes + assign_groups(rows)
+    notes += [note for file in features.values() for note in _join_features(table, file)]
     if table.unused:
         notes.append(f"{path}: columns not used: {', '.join(table.unused)}.")
     protocol = {"tables": {path.name: table.sha256}}
@@ -99,6 +100,22 @@ def _require_input(table: Table) -> None:
             f"{table.path} has nothing in a column `text`, `audio`, `video` or `image`. Its other "
             f"columns are {', '.join(table.unused) or 'none'}. Rename the one with the inputs."
         )
+
+
+def _join_features(table: Table, file: Path) -> list[str]:
+    from affectflow.pipeline.corpora.npz import read_ids
+
+    ids, known = read_ids(file), set(table["id"])
+    strays = [id_ for id_ in ids if id_ not in known]
+    if not strays:
+        return []
+    message = (
+        f"{len(strays):,} of the {len(ids):,} ids in {file} are not in {table.path} "
+        f"(first: {strays[0]!r}; the table starts with {table['id'][0]!r})."
+    )
+    if len(strays) == len(ids):
+        raise CorpusError(f"{message} Spell the ids alike in both files.")
+    return [message]
 
 
 def _rows(table: Table) -> list[Utterance]:

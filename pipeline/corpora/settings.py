@@ -13,8 +13,8 @@ class CorpusSettings(Section):
     path: str | None = None  # a folder, an archive or a table; raw/{name} by default
     reader: str | None = None  # by default the reader of the corpus's name, or else `table`
     tasks: list[str] | None = Field(None, min_length=1)  # label columns, the main one first
-    labels: dict[str, list[str]] = {}  # a task's names; a cell may hold a position, from 0
-    columns: dict[str, str] = {}  # a column's usual header, to its header in this table
+    labels: dict[str, list[str]] = Field(default_factory=dict)  # each task's classes
+    columns: dict[str, str] = Field(default_factory=dict)  # usual header: this table's
     split_seed: int = Field(0, ge=0)
 
     # MELD: `corrected` prefers the final_videos_test* clips where they exist.
