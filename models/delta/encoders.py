@@ -67,7 +67,7 @@ class PooledLSTM(nn.Module):
         owners = torch.full((steps * lanes,), count).index_copy(0, cells, owner)  # count: a gap
         cells, owners = send(cells, rows.device), send(owners, rows.device)
 
-        dtype = recurrent_dtype(self.lstm.weight_ih_l0)
+        dtype = recurrent_dtype(next(self.parameters()))
         x = rows.new_zeros(steps * lanes, inputs + EXTRA_INPUTS, dtype=dtype)
         x[:, :inputs].index_copy_(0, cells, rows.to(dtype))
         x[:, inputs] = owners == count
