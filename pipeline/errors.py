@@ -15,3 +15,10 @@ class CorpusError(UserError):
 
 class WeightsError(UserError):
     """Pretrained weights cannot be had, or do not fit their network."""
+
+
+class DamagedError(UserError):
+    """A stored file no longer holds what was written."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is damaged. Delete it and run the workflow again to rebuild it."

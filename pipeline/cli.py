@@ -1,0 +1,80 @@
+"""The `affectflow` command. Each subcommand imports what it needs, so that --help is instant."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from affectflow.pipeline.errors import UserError
+
+SNAKEFILE = Path(__file__).parents[1] / "Snakefile"
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        run(sys.argv[2:])
+    args = parser().parse_args()
+    try:
+        args.command(args)
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="affectflow", description="Raw conversation corpora to result tables."
+    )
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("run", help="run the workflow in this folder; takes Snakemake's arguments")
+
+    sub = commands.add_parser("check", help="report a corpus's counts, labels, files and overlap")
+    sub.add_argument("corpus", help="its name, such as meld for raw/meld")
+    sub.add_argument("--configfile", type=Path, nargs="+", default=[], help="settings to apply")
+    sub.set_defaults(command=check)
+
+    sub = commands.add_parser("download", help="fetch a corpus's archive and verify its hash")
+    sub.add_argument("corpus", choices=["meld"])
+    sub.add_argument("--folder", type=Path, help="where to put it (default: raw/CORPUS)")
+    sub.add_argument("--url", help="a mirror of the archive")
+    sub.set_defaults(command=download)
+
+    sub = commands.add_parser("clean", help="delete what no feature or result file needs")
+    sub.add_argument("-n", "--dry-run", action="store_true", help="only say how much would go")
+    sub.set_defaults(command=clean)
+    return top
+
+
+def run(arguments: list[str]) -> None:
+    """Become Snakemake. `--profile profiles/slurm` falls back on the package's own profiles."""
+    arguments = [
+        part for a in arguments for part in (a.split("=", 1) if a.startswith("--profile=") else [a])
+    ]
+    for i, name in enumerate(arguments[1:], 1):
+        packaged = SNAKEFILE.with_name("profiles") / Path(name).name
+        if arguments[i - 1] == "--profile" and not Path(name).exists() and packaged.is_dir():
+            arguments[i] = str(packaged)
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE), *arguments]
+    os.execv(sys.executable, command)
+
+
+def check(args: argparse.Namespace) -> None:
+    from affectflow.pipeline.api import read_corpus
+    from affectflow.pipeline.corpora.check import audit, describe
+
+    print(describe(audit(read_corpus(args.corpus, args.configfile))))
+
+
+def download(args: argparse.Namespace) -> None:
+    from affectflow.pipeline.corpora.download import download
+
+    mirror = {"url": args.url} if args.url else {}
+    download(args.corpus, args.folder or Path("raw", args.corpus), **mirror)
+
+
+def clean(args: argparse.Namespace) -> None:
+    from affectflow.pipeline.clean import clean
+
+    count, size = clean(args.dry_run)
+    print(f"{'Would delete' if args.dry_run else 'Deleted'} {count:,} items, {size / 1e9:.2f} GB.")

@@ -1,0 +1,99 @@
+"""Image networks from timm or transformers, each with its own preprocessing."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from affectflow.pipeline.errors import WeightsError
+from affectflow.pipeline.extractors.pretrained import load_tensors, load_transformer
+from affectflow.pipeline.runtime import Runtime
+
+Backbone = Callable[[list[Image.Image]], Tensor]  # faces to (faces, width)
+
+
+def load_backbone(
+    weights: Path, architecture: str | None, size: int | None, runtime: Runtime
+) -> Backbone:
+    described = weights / "config.json"
+    config = json.loads(described.read_bytes()) if described.is_file() else {}
+    if "model_type" in config:
+        return TransformersBackbone(weights, runtime)
+    if not (architecture := architecture or config.get("architecture")):
+        raise WeightsError(
+            f"{weights} does not say which network it is for. Set the extractor's `architecture` "
+            "to timm's name for it, such as resnet101."
+        )
+    return TimmBackbone(weights, architecture, config, size, runtime)
+
+
+class TimmBackbone:
+    """Reads the network before its classifier. A face fills the input, with no centre crop."""
+
+    def __init__(
+        self, weights: Path, name: str, config: dict[str, Any], size: int | None, runtime: Runtime
+    ) -> None:
+        import timm
+
+        try:
+            network = timm.create_model(name, num_classes=0, **config.get("model_args", {}))
+            missing = network.load_state_dict(load_tensors(weights), strict=False).missing_keys
+        except RuntimeError as error:
+            raise WeightsError(f"{weights} does not fit timm's {name}: {error}") from error
+        if missing:
+            raise WeightsError(
+                f"{weights} lacks {len(missing)} of {name}'s weights (first: {missing[0]}). "
+                "Correct the extractor's `weights` or `architecture`."
+            )
+        own = {**network.pretrained_cfg, **config.get("pretrained_cfg", {})}
+        self.size = own["input_size"][-1] if own.get("fixed_input_size") or not size else size
+        self.resample = Image.Resampling[own["interpolation"].upper()]
+        self.mean, self.std = (
+            255 * torch.tensor(own[name], device=runtime.device) for name in ("mean", "std")
+        )
+        if isinstance(network, timm.models.ResNet):
+            fold_batch_norms(network.eval())
+        self.network = network.eval().to(
+            runtime.device, runtime.dtype, memory_format=torch.channels_last
+        )
+        self.runtime = runtime
+
+    def __call__(self, faces: list[Image.Image]) -> Tensor:
+        pixels = np.stack([face.resize((self.size, self.size), self.resample) for face in faces])
+        x = (torch.from_numpy(pixels).to(self.runtime.device) - self.mean) / self.std
+        return self.network(x.to(self.runtime.dtype).permute(0, 3, 1, 2))
+
+
+class TransformersBackbone:
+    """Reads the first token where there are tokens, and the mean of the last map otherwise."""
+
+    def __init__(self, weights: Path, runtime: Runtime) -> None:
+        from transformers import AutoImageProcessor
+
+        self.processor = AutoImageProcessor.from_pretrained(weights)
+        self.network = load_transformer(weights, runtime.dtype).to(runtime.device)
+        self.runtime = runtime
+
+    def __call__(self, faces: list[Image.Image]) -> Tensor:
+        pixels = self.processor(images=faces, return_tensors="pt")["pixel_values"]
+        states = self.network(pixels.to(self.runtime.device, self.runtime.dtype)).last_hidden_state
+        if states.ndim == 4:
+            return states.mean((2, 3))
+        embeddings = getattr(self.network, "embeddings", None)
+        has_class_token = any(hasattr(embeddings, n) for n in ("cls_token", "class_embedding"))
+        return states[:, 0] if has_class_token else states.mean(1)
+
+
+def fold_batch_norms(resnet: nn.Module) -> None:
+    """Merge each batch norm into the convolution before it, which saves a pass over each map."""
+    for parent in list(resnet.modules()):
+        children = list(parent.named_children())
+        for (first, conv), (second, norm) in zip(children, children[1:], strict=False):
+            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(parent, first, nn.utils.fuse_conv_bn_eval(conv, norm))
+                setattr(parent, second, nn.Identity())

@@ -1,0 +1,65 @@
+"""The one extractor interface."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.items import Item, Missing, Value
+from affectflow.pipeline.runtime import Runtime
+
+
+class Extractor:
+    """Turns utterances into features. A subclass loads its network in `load` and writes `encode`.
+
+    One input is a float32 array of 16 kHz sound for audio, a list of (H, W, 3) uint8 frames for
+    video, and a `Turn` for text, where a call holds whole dialogues in spoken order.
+    """
+
+    sequence: ClassVar[bool] = False  # True: (steps, width) per utterance, stored as fp16
+    dtype: ClassVar[type | None] = None  # how results are stored, if not as above
+    concurrent: ClassVar[bool] = False  # True: threads may call `encode` at once to feed a GPU
+
+    def __init__(self, settings: Any, weights: Path | None, runtime: Runtime) -> None:
+        self.settings, self.runtime = settings, runtime
+        self.load(weights)
+
+    def load(self, weights: Any) -> None:
+        """Build what `encode` needs from the local path of `weights`, which is None if unset."""
+
+    def encode(self, inputs: list[Any]) -> Sequence[np.ndarray | Item]:
+        """One result per input, which must not depend on the other clips or dialogues."""
+        raise NotImplementedError
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Item]:
+        """Features as they are stored. An input that is `Missing` stays so."""
+        present = [item for item in inputs if not isinstance(item, Missing)]
+        results = list(self.encode(present)) if present else []
+        if len(results) != len(present):
+            raise UserError(
+                f"{type(self).__name__}.encode gave {len(results)} results for {len(present)} "
+                "inputs. Return one for each, and Missing(reason) where there is none."
+            )
+        stored = map(self._stored, results)
+        return [item if isinstance(item, Missing) else next(stored) for item in inputs]
+
+    def _stored(self, result: np.ndarray | Item) -> Item:
+        if isinstance(result, Missing):
+            return result
+        value = result if isinstance(result, Value) else Value(result)
+        with np.errstate(over="ignore"):
+            data = np.asarray(
+                value.data, self.dtype or (np.float16 if self.sequence else np.float32)
+            )
+        if data.ndim != 1 + self.sequence or not data.size:
+            raise UserError(
+                f"{type(self).__name__}.encode gave an array of shape {data.shape}. Return "
+                "(width,), or (steps, width) with `sequence = True`."
+            )
+        if not np.isfinite(data).all():
+            return Missing("the extractor gave values that are not finite", fault=True)
+        if not data.any():
+            return Missing("the extractor gave only zeros", fault=True)
+        return value._replace(data=data)

@@ -1,0 +1,105 @@
+"""wav2vec2 and its relatives (HuBERT, WavLM): one layer's state for every 20 ms of speech."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoFeatureExtractor
+
+from affectflow.pipeline.errors import SettingsError, WeightsError
+from affectflow.pipeline.extractors.base import Extractor
+from affectflow.pipeline.extractors.batching import Batcher
+from affectflow.pipeline.extractors.pretrained import load_transformer
+from affectflow.pipeline.items import SAMPLE_RATE, Value
+
+
+class Wav2Vec2(Extractor):
+    """The convolutions normalise over a whole clip, so they see each clip alone, without padding.
+    The Transformer takes padded, masked batches and stops at the wanted layer."""
+
+    sequence = True
+    concurrent = True
+
+    def load(self, weights: Path) -> None:
+        network = load_transformer(weights, torch.float32)
+        if not hasattr(network, "feature_extractor"):
+            raise WeightsError(f"{weights} is not a model like wav2vec2, HuBERT or WavLM.")
+        self.normalise = AutoFeatureExtractor.from_pretrained(weights).do_normalize
+        keep_layers(network, self.settings.layer)
+        for module in list(network.modules()):
+            if nn.utils.parametrize.is_parametrized(module, "weight"):
+                nn.utils.parametrize.remove_parametrizations(module, "weight")
+        self.network = network.to(self.runtime.device, self.runtime.dtype)
+        self.convolutions = [Convolution(layer) for layer in network.feature_extractor.conv_layers]
+        self.shortest = 1
+        for convolution in reversed(self.convolutions):
+            self.shortest = (self.shortest - 1) * convolution.stride + convolution.kernel
+        self.batcher = Batcher(20 * SAMPLE_RATE, self.runtime.device)
+
+    def encode(self, inputs: list[np.ndarray]) -> list[Value]:
+        sounds = [np.pad(sound, (0, max(0, self.shortest - len(sound)))) for sound in inputs]
+        states = self.batcher.map(self.run, sounds, [len(sound) for sound in sounds])
+        return [
+            Value(rows, ("padded",) if len(sound) < self.shortest else ())
+            for rows, sound in zip(states, inputs, strict=True)
+        ]
+
+    def run(self, batch: list[np.ndarray]) -> list[np.ndarray]:
+        steps = [self.convolve(sound) for sound in batch]
+        lengths = [len(rows) for rows in steps]
+        projected = self.network.feature_projection(pad_sequence(steps, batch_first=True))
+        hidden = projected[0] if isinstance(projected, tuple) else projected
+        mask = (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).to(hidden.device)
+        states = self.network.encoder(hidden, attention_mask=mask)[0].half().cpu().numpy()
+        return [rows[:length] for rows, length in zip(states, lengths, strict=True)]
+
+    def convolve(self, sound: np.ndarray) -> Tensor:
+        if self.normalise:
+            sound = (sound - sound.mean()) / np.sqrt(sound.var() + 1e-7)
+        x = torch.from_numpy(sound).to(self.runtime.device, non_blocking=True)[:, None]
+        for convolution in self.convolutions:
+            x = convolution(x)
+        return x
+
+
+class Convolution:
+    """One of the library's convolution layers as a matrix product on (time, channels).
+
+    Every clip has its own length, and convolution kernels are planned anew for each length.
+    """
+
+    def __init__(self, layer: Any) -> None:
+        self.kernel, self.stride = layer.conv.kernel_size[0], layer.conv.stride[0]
+        self.weight = layer.conv.weight.detach().transpose(1, 2).flatten(1)
+        self.bias, self.activation = layer.conv.bias, layer.activation
+        self.norm = getattr(layer, "layer_norm", nn.Identity())
+
+    def __call__(self, x: Tensor) -> Tensor:
+        channels = x.shape[1]
+        windows = x.flatten().unfold(0, self.kernel * channels, self.stride * channels)
+        if isinstance(self.norm, nn.GroupNorm):
+            return self.activation(self.normalised_over_time(windows))
+        return self.activation(self.norm(F.linear(windows.to(self.weight), self.weight, self.bias)))
+
+    def normalised_over_time(self, windows: Tensor) -> Tensor:
+        """The layer is linear, so each channel's variance follows from the windows' covariance."""
+        centred = (windows - windows.mean(0)).double()
+        weight = self.weight.double()
+        variance = ((weight @ (centred.T @ centred / len(centred))) * weight).sum(1)
+        weight = weight * (self.norm.weight * (variance + self.norm.eps).rsqrt())[:, None]
+        return F.linear(centred.float(), weight.float(), self.norm.bias.float()).to(self.weight)
+
+
+def keep_layers(network: Any, layer: int | None) -> None:
+    """Make the encoder end at `hidden_states[layer]`."""
+    depth = len(network.encoder.layers)
+    layer = depth // 2 if layer is None else layer
+    if layer > depth:
+        raise SettingsError(f"`layer` is {layer}, but this speech model has {depth} layers.")
+    network.encoder.layers = network.encoder.layers[:layer]
+    if layer < depth and getattr(network.config, "do_stable_layer_norm", False):
+        network.encoder.layer_norm = nn.Identity()  # it follows the last layer only

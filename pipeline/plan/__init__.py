@@ -1,0 +1,1 @@
+"""Planning in plain Python: each job is a JSON description, and its hash names its output."""

@@ -1,0 +1,121 @@
+"""What the rules ask the planner."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
+
+from affectflow.pipeline import corpora
+from affectflow.pipeline.corpora.settings import CorpusSettings
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.files import described
+from affectflow.pipeline.plan import keys, machine
+from affectflow.pipeline.plan.features import FeaturePlan
+from affectflow.pipeline.plan.results import ResultPlan
+from affectflow.pipeline.settings.project import Project
+
+CLIPS_PER_CORE = 48  # less work than this does not pay for another process
+MOST_THREADS = 16
+
+
+def plainly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """End the run with a user's error as one message. Snakemake would bury it in a traceback."""
+
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except UserError as error:
+            print(f"error: {error}", file=sys.stderr, flush=True)
+            raise SystemExit(1) from None
+
+    return wrapper
+
+
+class Planner:
+    @plainly
+    def __init__(self, workflow: Any, checkpoints: Any) -> None:
+        """`workflow` and `checkpoints` are the Snakefile's globals."""
+        given = workflow.config_settings
+        self.project = Project(map(Path, given.configfiles), dict(given.config))
+        self.device = self.project.top.device
+        self.checkpoints = checkpoints
+        self.corpus = cache(self._corpus)
+        self.key = cache(self._key)
+        self.cores = MOST_THREADS
+        # Not in a rule's text or params, where a change of device would rerun every job.
+        os.environ["AFFECTFLOW_DEVICE"] = self.device
+        if workflow.local_exec and workflow.is_main_process and workflow.resource_settings.cores:
+            self.cores = min(workflow.cores, machine.usable_cores())
+            workflow.register_resource("_cores", self.cores)
+
+    def _corpus(self, name: str) -> ResultPlan:
+        settings, reading = self.project.of(name)
+        prepared = []
+        if key := preparation_key(name, reading):
+            prepared = [str(self.checkpoints.prepare.get(key=key).output[0])]
+        corpus = corpora.read(name, reading, Path(prepared[0]) if prepared else None)
+        precision = machine.precision(settings.precision, self.device)
+        return ResultPlan(FeaturePlan(corpus, settings, precision), prepared)
+
+    def _key(self, describe: Callable[..., str], **wildcards: str) -> str:
+        return describe(self, **wildcards)
+
+    def view(self, path: str, describe: Callable[..., str]) -> "View":
+        return View(self, path, describe)
+
+    def threads(self, wildcards: Any) -> int:
+        """All the cores that a job can keep busy, up to those of the run."""
+        work = described(wildcards.key).get("count", MOST_THREADS * CLIPS_PER_CORE)
+        return max(1, min(self.cores, MOST_THREADS, -(-work // CLIPS_PER_CORE)))
+
+    def gpu_threads(self, wildcards: Any) -> int:
+        """A job that feeds a GPU takes few cores, so that others start up beside it."""
+        most = 2 if machine.gpus(self.device) else MOST_THREADS
+        return min(most, self.threads(wildcards))
+
+
+class View:
+    """A public path. `describe` plans all that leads to it, and returns its job's key."""
+
+    def __init__(self, planner: Planner, path: str, describe: Callable[..., str]) -> None:
+        self.planner, self.path, self.describe = planner, path, describe
+
+    @plainly
+    def key(self, wildcards: Any) -> str:
+        return self.planner.key(self.describe, **dict(wildcards.items()))
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        key = self.key(wildcards)
+        pointer = keys.pointer(self.path.format(**dict(wildcards.items())), key)
+        return [pointer, *described(key)["inputs"]]
+
+
+def preparation_key(name: str, settings: CorpusSettings) -> str | None:
+    """The job that must unpack or generate a corpus before its table can be read, if any."""
+    what = corpora.preparation(name, settings)
+    return (
+        keys.job("prepare", f"{name}: preparing the corpus", [], {"what": what}) if what else None
+    )
+
+
+def job_inputs(wildcards: Any) -> list[str]:
+    return described(wildcards.key)["inputs"]
+
+
+def job_title(wildcards: Any) -> str:
+    return described(wildcards.key)["title"]
+
+
+def features(planner: Planner, corpus: str, extractor: str) -> str:
+    return planner.corpus(corpus).features_view(extractor)
+
+
+def result(planner: Planner, corpus: str, model: str) -> str:
+    return planner.corpus(corpus).result(model)
+
+
+def dev_result(planner: Planner, corpus: str, model: str) -> str:
+    return planner.corpus(corpus).result(model, parts=("dev",))

@@ -1,0 +1,57 @@
+"""Validation whose messages name the key, the value and the nearest valid choice."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from affectflow.pipeline.errors import SettingsError
+
+Kind = TypeVar("Kind", bound=BaseModel)
+
+
+def validate(kind: type[Kind], values: dict[str, Any], where: str = "") -> Kind:
+    try:
+        return kind.model_validate(respell(kind, values))
+    except ValidationError as error:
+        problems = [explain(kind, problem, where) for problem in error.errors()]
+        raise SettingsError("\n".join(problems)) from error
+
+
+def respell(annotation: Any, value: Any) -> Any:
+    """Match fixed choices without regard to case, and take one item for a list of one."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if (
+        isinstance(value, dict)
+        and isinstance(annotation, type)
+        and issubclass(annotation, BaseModel)
+    ):
+        fields = annotation.model_fields
+        return {k: respell(fields[k].annotation, v) if k in fields else v for k, v in value.items()}
+    if origin is Literal and isinstance(value, str):
+        return next((c for c in arguments if c.lower() == value.strip().lower()), value)
+    if origin is list and value is not None:
+        return [respell(arguments[0], v) for v in (value if isinstance(value, list) else [value])]
+    if type(None) in arguments:
+        return respell(arguments[0], value)
+    return value
+
+
+def explain(kind: Any, problem: Any, where: str) -> str:
+    path = ".".join(filter(None, [where, *map(str, problem["loc"])]))
+    if problem["type"] == "extra_forbidden":
+        for key in problem["loc"][:-1]:
+            kind = kind.model_fields[key].annotation
+        keys = [field.alias or name for name, field in kind.model_fields.items()]
+        return f"`{path}` is not a setting. {nearest(problem['loc'][-1], keys)}"
+    if problem["type"] == "missing":
+        return f"`{path}` must be set."
+    if problem["type"] == "value_error":
+        return f"`{path}`: {problem['ctx']['error']}."
+    hint = " Write decimals with a point." if "," in str(problem["input"]) else ""
+    return f"`{path}` is {problem['input']!r}. {problem['msg']}.{hint}"
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    return f"The nearest valid name is `{difflib.get_close_matches(name, list(valid), 1, 0)[0]}`."

@@ -1,0 +1,133 @@
+"""HDF5 shards, for decoded media and for features alike. docs/outputs.md gives the layout."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from affectflow.pipeline.errors import DamagedError, UserError
+from affectflow.pipeline.files import replacing
+from affectflow.pipeline.items import Item, Missing, Value
+
+FORMAT = 1
+CHUNK_BYTES = 2**18
+
+
+def write_shard(
+    path: Path, items: Iterable[tuple[str, Item]], settings: dict[str, Any], sequence: bool
+) -> None:
+    """Stream items to `path`. With `sequence`, an item is any number of rows; otherwise one."""
+    ids, offsets, checksums = [], [0], []
+    details: dict[str, Any] = {"settings": settings, "missing": {}, "notes": {}, "seconds": {}}
+    # Through a Python file, a full disk is an ordinary OSError.
+    with (
+        replacing(path) as draft,
+        draft.open("w+b") as raw,
+        h5py.File(raw, "w", libver="v110") as file,
+    ):
+        data = None
+        for name, item in items:
+            if isinstance(item, Missing):
+                details["missing"][name] = item._asdict()
+                continue
+            rows = np.ascontiguousarray(item.data if sequence else item.data[None])
+            if data is None:
+                shape, step = rows.shape[1:], max(1, CHUNK_BYTES // rows[:1].nbytes)
+                data = file.create_dataset(
+                    "data", (0, *shape), rows.dtype, maxshape=(None, *shape), chunks=(step, *shape)
+                )
+            if rows.shape[1:] != data.shape[1:]:
+                raise UserError(
+                    f"The features of {name} are {rows.shape[1:]} wide, and those before it "
+                    f"{data.shape[1:]}. An extractor must give one width."
+                )
+            data.resize(offsets[-1] + len(rows), axis=0)
+            data[offsets[-1] :] = rows
+            ids.append(name)
+            offsets.append(offsets[-1] + len(rows))
+            checksums.append(zlib.crc32(rows.data))
+            if item.notes:
+                details["notes"][name] = item.notes
+            if item.seconds is not None:
+                details["seconds"][name] = item.seconds
+        file.attrs.update(format=FORMAT, sequence=int(sequence))
+        small = {
+            "ids": np.array([name.encode() for name in ids], dtype=bytes),
+            "offsets": np.array(offsets, dtype=np.int64),
+            "crc32": np.array(checksums, dtype=np.uint32),
+            "details": np.array([json.dumps(details).encode()]),
+        }
+        for name, array in small.items():
+            file.create_dataset(name, data=array, maxshape=(None,), fletcher32=True)
+
+
+class Shard:
+    """One file. Every read is checked, so damage is found and never served."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.path.stat()  # an absent or forbidden file is not a damaged one
+        try:
+            file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+            if (version := file.attrs["format"]) > FORMAT:
+                raise UserError(f"{path} has format {version}. Upgrade affectflow to read it.")
+            self.sequence = bool(file.attrs["sequence"])
+            self.index = {name.decode(): i for i, name in enumerate(file["ids"][:])}
+            self.offsets, self.checksums = file["offsets"][:].tolist(), file["crc32"][:].tolist()
+            details = json.loads(file["details"][0])
+            self.data = file["data"] if self.index else None
+        except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+            raise DamagedError(self.path) from error
+        self.settings: dict[str, Any] = details["settings"]
+        self.missing = {name: Missing(**why) for name, why in details["missing"].items()}
+        self.notes: dict[str, list[str]] = details["notes"]
+        self.seconds: dict[str, float] = details["seconds"]
+
+    def rows(self, name: str) -> int:
+        """How many rows an utterance has; 0 when it is missing."""
+        i = self.index.get(name)
+        return 0 if i is None else self.offsets[i + 1] - self.offsets[i]
+
+    def read(self, name: str) -> np.ndarray:
+        i = self.index[name]
+        assert self.data is not None
+        try:
+            rows = self.data[self.offsets[i] : self.offsets[i + 1]]
+        except (OSError, ValueError, RuntimeError) as error:
+            raise DamagedError(self.path) from error
+        if zlib.crc32(rows.data) != self.checksums[i]:
+            raise DamagedError(self.path)
+        return rows if self.sequence else rows[0]
+
+    def item(self, name: str) -> Item:
+        if name in self.missing:
+            return self.missing[name]
+        return Value(self.read(name), tuple(self.notes.get(name, ())), self.seconds.get(name))
+
+
+class Store(Mapping[str, np.ndarray]):
+    """A read-only mapping from utterance id to array, over the shards of one extractor."""
+
+    def __init__(self, paths: Iterable[str | Path]) -> None:
+        self.shards = [Shard(path) for path in paths]
+        self._owner = {name: shard for shard in self.shards for name in shard.index}
+        self.missing = {k: v for shard in self.shards for k, v in shard.missing.items()}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._owner[name].read(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._owner
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._owner)
+
+    def __len__(self) -> int:
+        return len(self._owner)
+
+    def rows(self, name: str) -> int:
+        return self._owner[name].rows(name) if name in self._owner else 0

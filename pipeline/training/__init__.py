@@ -1,0 +1,1 @@
+"""Fitting models on train, choosing their epoch on dev, and saving them."""
