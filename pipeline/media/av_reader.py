@@ -46,7 +46,7 @@ def decode_skipping(source: Source, timeline: Timeline, wanted: list[int]) -> It
     codec = source.codec
     paletted = codec.format is not None and codec.format.has_palette
     restartable = codec.codec.canonical_name in _RESTARTABLE or codec.codec.intra_only
-    if not (timeline.stamped and timeline.keys.size and restartable) or paletted:
+    if not (timeline.stamped and restartable) or paletted:
         return
     unwanted = "NONREF" if _can_drop_unreferenced(source) else "DEFAULT"
     packets = enumerate(source.packets())
@@ -119,7 +119,7 @@ def _all_frames(source: Source, timeline: Timeline) -> Iterator[Decoded | None]:
         frames = source.decode(packet)
         if packet is not None and (frames is None or packet.is_corrupt):
             if packet.pts == latest[number]:
-                hurt.add(packet.pts)
+                hurt.add(int(latest[number]))
             yield None
         for frame in frames or ():
             if timeline.stamped and frame.pts is not None:
@@ -140,15 +140,11 @@ def _all_frames(source: Source, timeline: Timeline) -> Iterator[Decoded | None]:
 def _runs(timeline: Timeline, wanted: list[int]) -> list[tuple[int, int, set[int]]]:
     """The first and last packet of each stretch to decode, and the positions wanted from it.
 
-    A frame's stretch starts at the last key frame *shown* before it, so in an open group of
-    pictures it may reach past the next key frame.
+    In an open group of pictures, a stretch may reach past the next key frame.
     """
-    numbers = np.argsort(timeline.positions)
-    key_positions = np.sort(timeline.positions[timeline.keys])
-    runs = {int(number): (int(number), set[int]()) for number in timeline.setup}
+    runs = {number: (number, set[int]()) for number in timeline.setup}
     for position in wanted:
-        key = key_positions[np.searchsorted(key_positions, position, "right") - 1]
-        first, number = int(numbers[key]), int(numbers[position])
+        first, number = int(timeline.anchors[position]), int(timeline.numbers[position])
         if first <= number:
             last, targets = runs.get(first, (first, set()))
             targets.add(position)

@@ -5,10 +5,9 @@ from pathlib import Path
 from types import ModuleType
 
 import av
-import numpy as np
 
 from affectflow.pipeline.errors import UserError
-from affectflow.pipeline.media import watchdog
+from affectflow.pipeline.media import av_reader, watchdog
 from affectflow.pipeline.media.av_reader import Decoded
 from affectflow.pipeline.media.source import Unreadable
 from affectflow.pipeline.media.timeline import UNDECODABLE, Timeline
@@ -26,12 +25,15 @@ def load_decord() -> ModuleType:
 
 
 def decode(
-    path: str | Path, timeline: Timeline, wanted: Iterable[int], first: Decoded
+    path: str | Path, timeline: Timeline, wanted: Iterable[int], max_pixels: int
 ) -> Iterator[Decoded]:
-    """Each wanted position, once, as stored. `first` is PyAV's reading of the first frame."""
+    """Each wanted position, once."""
     decord = load_decord()
-    assert first.frame is not None
-    turns = round(first.frame.rotation / 90)  # decord applies these, but no flip
+    (first,) = av_reader.decode(path, timeline, timeline.shown[:1].tolist(), max_pixels)
+    # decord ignores flips and EXIF, and can return a turned frame in the wrong shape.
+    if timeline.still or first.frame is None or first.frame.side_data.get("DISPLAYMATRIX"):
+        yield from av_reader.decode(path, timeline, wanted, max_pixels)
+        return
     try:
         # An absolute name cannot be taken for a URL.
         reader = decord.VideoReader(str(Path(path).absolute()), num_threads=1)
@@ -41,8 +43,7 @@ def decode(
                 rgb = reader.next()
                 watchdog.progress()
                 at += 1
-            stored = np.ascontiguousarray(np.rot90(rgb.asnumpy(), -turns))
-            frame = av.VideoFrame.from_ndarray(stored, "rgb24")
+            frame = av.VideoFrame.from_ndarray(rgb.asnumpy(), "rgb24")
             yield Decoded(position, frame, first.pixel_aspect)
     except (decord.DECORDError, RuntimeError, StopIteration):
         raise Unreadable(UNDECODABLE) from None

@@ -13,7 +13,12 @@ from affectflow.pipeline.items import Clip, Item, Missing, Value
 from affectflow.pipeline.media import av_reader, decord_reader, pictures, spans
 from affectflow.pipeline.media.render import Box, Renderer
 from affectflow.pipeline.media.settings import VideoSettings
-from affectflow.pipeline.media.source import Unreadable, mask_unreadable, open_source
+from affectflow.pipeline.media.source import (
+    Unreadable,
+    mask_unreadable,
+    open_source,
+    raise_if_out_of_memory,
+)
 from affectflow.pipeline.media.timeline import UNDECODABLE, Timeline, sample_times, scan
 
 BLANK = "blank frames"
@@ -79,17 +84,8 @@ def _read(
         return
 
     renderer = None
-    if settings.reader == "decord" and not timeline.still:
-        (first,) = av_reader.decode(
-            path, timeline, timeline.shown[:1].tolist(), settings.max_pixels
-        )
-        if first.frame is None:
-            raise Unreadable(UNDECODABLE)
-        renderer = Renderer(first.frame, settings.short_side)
-        frames = decord_reader.decode(path, timeline, list(takers), first)
-    else:
-        frames = av_reader.decode(path, timeline, list(takers), settings.max_pixels)
-    for decoded in frames:
+    reader = decord_reader if settings.reader == "decord" else av_reader
+    for decoded in reader.decode(path, timeline, list(takers), settings.max_pixels):
         takes = takers.pop(decoded.position)
         made = {}
         if decoded.frame is not None:
@@ -110,8 +106,10 @@ def _plan(index: int, clip: Clip, timeline: Timeline, settings: VideoSettings) -
         return window
     if window.end <= timeline.extent.start:
         return Missing("the span ends before the picture starts")
-    positions = timeline.at(sample_times(window.start, window.end, settings.fps))
-    return _Take(index, clip.crop, positions, window.notes, window.end - window.start)
+    seconds = window.end - window.start
+    times = sample_times(window.start, window.end, settings.fps)
+    positions = timeline.pick(times, settings.leeway * min(1 / settings.fps, seconds))
+    return _Take(index, clip.crop, positions, window.notes, seconds)
 
 
 def _picture(
@@ -122,9 +120,8 @@ def _picture(
         return None
     try:
         rgb = renderer.render(frame, decoded.pixel_aspect, crop)
-    except MemoryError:
-        raise
-    except av.FFmpegError:  # a damaged header can name a size or colours that have no conversion
+    except av.FFmpegError as error:  # a damaged header can name colours that have no conversion
+        raise_if_out_of_memory(error)
         return None
     blank = bool(np.ptp(rgb[::8, ::8].reshape(-1, 3), axis=0).max() <= 4)
     return _Picture(pictures.compress(rgb, settings.quality), blank, decoded.damaged)

@@ -25,7 +25,14 @@ GIVEN_UP = Missing("the decoder keeps hanging or crashing on this file", fault=T
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _FAILURES = {-signal.SIGALRM: HUNG} | {-number: CRASHED for number in _CRASHES}
 _PATIENCE = 8  # masked clips per file; a recording of a thousand spans must not hang for days
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # Have glibc keep freed buffers, or each clip pays the page faults for them again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 
 class _Task(NamedTuple):
@@ -96,7 +103,7 @@ class _Worker:
                 [sys.executable, "-P", "-m", worker_program.__name__, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ENVIRONMENT,
             )
         self._send(sys.path)
         self._send((read, settings, timeout))

@@ -26,8 +26,8 @@ class Renderer:
         """(H, W, 3) uint8 RGB. `crop` is a part of the upright picture."""
         left, top, right, bottom = crop or (0, 0, 1, 1)
         # Pixels become square by squeezing one side, never by stretching the other.
-        width = float(frame.width * min(pixel_aspect, 1))
-        height = float(frame.height / max(pixel_aspect, 1))
+        width = frame.width * min(float(pixel_aspect), 1)
+        height = frame.height / max(float(pixel_aspect), 1)
         across, down = (height, width) if self.transposed else (width, height)
         scale = self.short_side / max(
             min(across * (right - left), down * (bottom - top)), self.short_side

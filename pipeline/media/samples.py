@@ -92,7 +92,8 @@ def _drain(fifo: av.AudioFifo, start: float) -> Iterator[Block]:
 
 
 def _to_float(samples: np.ndarray) -> np.ndarray:
-    floats = samples.astype(np.float32, copy=False)
+    with np.errstate(over="ignore"):
+        floats = samples.astype(np.float32, copy=False)
     if samples.dtype == np.uint8:
         return (floats - 128) / 128
     if samples.dtype.kind == "i":

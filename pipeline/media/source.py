@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
@@ -27,6 +28,7 @@ _BAD_PATHS = {
     errno.ELOOP: "no such file",
     errno.EACCES: "no permission to read the file",
 }
+_CLOCK_MAY_JUMP: Any = av.format.Flags.ts_discont.value
 _ABSENT = {"audio": Missing("no sound track"), "video": Missing("no picture")}
 
 
@@ -47,6 +49,12 @@ def mask_unreadable(results: Iterator[tuple[int, Item]], count: int) -> Iterator
     except Unreadable as error:
         for index in sorted(left):
             yield index, error.missing
+
+
+def raise_if_out_of_memory(error: av.FFmpegError) -> None:
+    """FFmpeg also reports a lack of memory when a damaged header names an absurd size."""
+    if isinstance(error, MemoryError):
+        np.empty(1 << 30, np.uint8)  # untouched, so free unless memory really is short
 
 
 class _File:
@@ -87,8 +95,8 @@ class Source:
     def __init__(self, file: _File, container: InputContainer, kind: Kind) -> None:
         self._file = file
         self.container = container
-        self.stream: Any = _main_stream(container, kind)
-        self.codec = self.stream.codec_context
+        self.stream = _main_stream(container, kind)
+        self.codec: Any = self.stream.codec_context
         self.codec.thread_count = 1
         self.tick = float(self.stream.time_base)  # seconds per unit of a timestamp
         self._origin = (container.start_time or 0) / av.time_base
@@ -104,16 +112,15 @@ class Source:
     def packets(self) -> Iterator[av.Packet]:
         """The stream's packets, as far as the file can be read."""
         packets = self._demux()
-        may_jump = self.container.format.flags & av.format.Flags.ts_discont.value
+        may_jump = self.container.format.flags & _CLOCK_MAY_JUMP
         return self._join_jumps(packets) if may_jump else packets
 
     def decode(self, packet: av.Packet | None) -> list[Any] | None:
         """The frames that a packet releases, or None if it is damaged. No packet drains them."""
         try:
             return self.codec.decode(packet)
-        except MemoryError:
-            raise
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            raise_if_out_of_memory(error)
             return None
 
     def extent(self, start: float, end: float) -> Extent:
@@ -147,9 +154,8 @@ class Source:
                     yield packet
                 elif packet.pts is None and packet.dts is None:  # PyAV's mark for the end
                     return
-        except MemoryError:
-            raise
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            raise_if_out_of_memory(error)
             self._file.check()
             self._broke_off = True
 
@@ -174,14 +180,16 @@ def open_source(path: str | Path, kind: Kind) -> Iterator[Source]:
     with _open_file(Path(path)) as raw:
         file = _File(raw)
         options = {"protocol_whitelist": "none"}  # a playlist can open nothing
-        if os.pread(raw.fileno(), 4, 4) == b"ftyp":
+        signature = os.pread(raw.fileno(), 8, 4)
+        if signature == b"ftypheic":  # FFmpeg would give one tile of the picture
+            raise Unreadable(Missing("HEIC photos cannot be read; save as JPEG", fault=True))
+        if signature.startswith(b"ftyp"):
             # An MP4's header describes its streams, so spare FFmpeg a trial decode of each.
             options["codec_whitelist"] = "none"
         try:
             container = av.open(file, "r", options=options, metadata_errors="replace")
-        except MemoryError:
-            raise
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            raise_if_out_of_memory(error)
             file.check()
             raise Unreadable(Missing("the file is damaged or is not media", fault=True)) from None
         with container:
@@ -205,7 +213,7 @@ def _open_file(path: Path) -> io.FileIO:
     raise Unreadable(Missing(reason, fault=True))
 
 
-def _main_stream(container: InputContainer, kind: Kind) -> av.stream.Stream:
+def _main_stream(container: InputContainer, kind: Kind) -> Any:
     if not (container.streams.audio or container.streams.video):
         raise Unreadable(Missing("the file holds neither sound nor picture", fault=True))
     streams = [

@@ -22,16 +22,22 @@ class Timeline(NamedTuple):
     times: np.ndarray  # by position: seconds
     shown: np.ndarray  # the positions that a player shows; an edit list hides some
     positions: np.ndarray  # by packet number
-    keys: np.ndarray  # the numbers of the key frames' packets
-    setup: np.ndarray  # the numbers of the packets that configure the decoder
+    numbers: np.ndarray  # by position
+    anchors: np.ndarray  # by position: the number of the last key frame *shown* up to there
+    setup: list[int]  # the numbers of the packets that configure the decoder
     stamped: bool  # whether packets tell their frames' positions; if not, only decoding does
     extent: Extent
     still: bool  # an image file
 
-    def at(self, times: np.ndarray) -> list[int]:
-        """The position on show at each time; before the first frame, that frame."""
-        index = np.searchsorted(self.shown, np.searchsorted(self.times, times + 1e-6)) - 1
-        return self.shown[index.clip(0)].tolist()
+    def pick(self, times: np.ndarray, leeway: float) -> list[int]:
+        """The position on show at each time, or one at most `leeway` seconds early but cheaper."""
+        latest = np.searchsorted(self.shown, np.searchsorted(self.times, times + 1e-6)) - 1
+        earliest = np.searchsorted(self.shown, np.searchsorted(self.times, times - leeway))
+        picked = []
+        for first, last in zip(earliest, latest.clip(0), strict=True):
+            choices = self.shown[min(first, last) : last + 1][::-1]
+            picked.append(int(choices[np.argmin(self.numbers[choices] - self.anchors[choices])]))
+        return picked
 
 
 def sample_times(start: float, end: float, fps: float) -> np.ndarray:
@@ -68,7 +74,7 @@ def scan(source: Source) -> Timeline:
         raise Unreadable(UNDECODABLE)
 
     stamped = stamped and not np.isnan(pts).any()
-    first_key = keys[0] if keys else 0
+    keys = keys or array("q", [0])
     stamps = np.array(pts) if stamped else np.maximum.accumulate(dts)
     if not stamped and source.stream.start_time is not None:
         stamps += source.stream.start_time - stamps[0]
@@ -76,12 +82,16 @@ def scan(source: Source) -> Timeline:
     positions = np.argsort(numbers)
     times = source.seconds(stamps[numbers])
     # A recording may begin in mid-stream, with frames that need others that it lacks.
-    shown = np.setdiff1d(np.arange(positions[first_key], len(times)), positions[np.array(hidden)])
+    shown = np.setdiff1d(np.arange(positions[keys[0]], len(times)), positions[np.array(hidden)])
     if not shown.size:
         raise Unreadable(UNDECODABLE)
     end = times[shown[-1]] + max(durations[numbers[shown[-1]]], 1) * source.tick
     extent = source.extent(float(times[shown[0]]), float(end))
-    still = still or (len(times) == 1 and name == "gif")
+    brand = source.container.metadata.get("major_brand")
+    still = still or (len(times) == 1 and (name == "gif" or brand == "avif"))
+    key_positions = np.zeros_like(positions)
+    key_positions[positions[keys]] = positions[keys]
+    anchors = numbers[np.maximum.accumulate(key_positions)]
     return Timeline(
-        times, shown, positions, np.array(keys), np.array(setup), stamped, extent, still
+        times, shown, positions, numbers, anchors, setup.tolist(), stamped, extent, still
     )

@@ -1,0 +1,37 @@
+"""A reader for the pool that misbehaves as each clip's `channel` asks."""
+
+import ctypes
+import errno
+import os
+import time
+from enum import IntEnum
+from pathlib import Path
+
+from affectflow.pipeline.items import Missing
+from affectflow.pipeline.media import watchdog
+
+
+class Act(IntEnum):
+    HANG = 1
+    SLOW = 2
+    SIGNAL = 3
+    SIGNAL_ONCE = 4
+    FULL_DISK = 5
+
+
+def read(path, clips, signal_number):
+    """Yields the worker's process id as each clip's reason."""
+    for index, clip in enumerate(clips):
+        if clip.channel == Act.HANG:
+            Path(path).write_text(str(os.getpid()))
+            ctypes.PyDLL(None).sleep(100)  # in native code that holds the interpreter's lock
+        elif clip.channel == Act.SLOW:
+            for _ in range(8):
+                time.sleep(0.1)
+                watchdog.progress()
+        elif clip.channel == Act.FULL_DISK:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        elif clip.channel == Act.SIGNAL or (clip.channel and not Path(path).exists()):
+            Path(path).touch()
+            os.kill(os.getpid(), signal_number)
+        yield index, Missing(str(os.getpid()))
