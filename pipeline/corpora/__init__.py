@@ -3,7 +3,7 @@
 A reader is a module named in READERS. It has `read(source)`, which returns None when the corpus
 is not there, and `HOW_TO_GET`. One whose corpus comes packed adds `archives(source)`, the files
 still to unpack, and `MEMBERS`, a pattern for the paths that it needs from them. One that
-generates its corpus adds `generate(out)` instead.
+generates its corpus adds `generate(out)` and `SOURCES`, the files that hold the generator.
 """
 
 import hashlib

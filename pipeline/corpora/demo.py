@@ -64,7 +64,7 @@ def generate(out: Path) -> None:
 
 def _script() -> list[dict[str, str]]:
     dice = random.Random(0)
-    rows = []
+    rows: list[dict[str, str]] = []
     for split, (speakers, repeats) in CAST.items():
         pairs = list(product(FEELINGS, AIMS)) * repeats
         dice.shuffle(pairs)

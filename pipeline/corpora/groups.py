@@ -27,7 +27,8 @@ def assign_groups(rows: Sequence[Utterance]) -> list[str]:
 
 
 def _linked(rows: Sequence[Utterance], by_speaker: bool) -> list[str]:
-    """Connected components, each named after its first group, speaker, dialogue or file."""
+    """Connected components, each named after its first group, speaker or dialogue."""
+    kinds = ("group", "speaker", "dialogue")  # a link is a position in this, or 3 for a file
     parent: dict[tuple[int, str], tuple[int, str]] = {}
 
     def root(link: tuple[int, str]) -> tuple[int, str]:
@@ -49,5 +50,4 @@ def _linked(rows: Sequence[Utterance], by_speaker: bool) -> list[str]:
     roots_of_rows = [root((2, row.dialogue)) for row in rows]
     # Speaker 1 and dialogue 1 may head different components.
     uses = Counter(name for _, name in set(roots_of_rows))
-    kinds = ("group", "speaker", "dialogue")
     return [name if uses[name] == 1 else f"{kinds[kind]} {name}" for kind, name in roots_of_rows]

@@ -1,6 +1,7 @@
 """Turns a table's label columns into label sets and each utterance's labels."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from affectflow.pipeline.corpora import cells
@@ -36,7 +37,8 @@ def read_labels(
 
 def _spellings(cell: str) -> list[str]:
     """A cell's labels, regardless of case, spacing and the `.0` that pandas adds to integers."""
-    parts = (" ".join(part.lower().split()) for part in cell.split("|"))
+    cell = unicodedata.normalize("NFKC", cell).lower()
+    parts = (" ".join(part.split()) for part in cell.split("|"))
     return [re.sub(r"^(-?\d+)[.,]0+$", r"\1", part) for part in parts if part]
 
 
@@ -51,7 +53,7 @@ def _names_in(source: Source, table: Table, task: str) -> list[str]:
     }
     table.refuse(
         [(i, cell) for i, cell in enumerate(table[task]) if lists and lists & {*_spellings(cell)}],
-        f"an `{task}` that could be one label or several",
+        f"a value of `{task}` that could be one label or several",
         f"Write several as a|b. If it is one, list the classes in {source.setting('labels')}.",
     )
     return sorted(names)

@@ -24,8 +24,10 @@ def stated_lengths(table: Table, start: str, end: str) -> list[float | None]:
             first, last = map(cells.seconds, pair)
         except ValueError:
             first = last = None
-        usable = first is not None and last is not None and last > first
-        lengths.append(round((last or 0) - (first or 0), 3) if usable else None)
+        if first is None or last is None or last <= first:
+            lengths.append(None)
+        else:
+            lengths.append(round(last - first, 3))
     if unknown := lengths.count(None):
         table.notes.append(
             f"{table.path}: {unknown:,} row(s) state no usable length in {start} and {end} "

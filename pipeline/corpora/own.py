@@ -7,6 +7,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import compress
 from pathlib import Path
 
 from affectflow.pipeline.corpora import cells
@@ -77,8 +78,9 @@ def read(source: Source) -> Corpus | None:
     for row, split, group in zip(rows, splits, table["group"], strict=True):
         row.split, row.group = split, group
     _separate_splits(table, rows)
+    featured = {id_ for file in features.values() for id_ in _feature_ids(table, file)}
+    rows = _without_empty(table, rows, featured)
     notes = table.notes + assign_groups(rows)
-    notes += [note for file in features.values() for note in _join_features(table, file)]
     if table.unused:
         notes.append(f"{path}: columns not used: {', '.join(table.unused)}.")
     protocol = {"tables": {path.name: table.sha256}}
@@ -102,20 +104,30 @@ def _require_input(table: Table) -> None:
         )
 
 
-def _join_features(table: Table, file: Path) -> list[str]:
+def _feature_ids(table: Table, file: Path) -> list[str]:
     from affectflow.pipeline.corpora.npz import read_ids
 
     ids, known = read_ids(file), set(table["id"])
-    strays = [id_ for id_ in ids if id_ not in known]
-    if not strays:
-        return []
-    message = (
-        f"{len(strays):,} of the {len(ids):,} ids in {file} are not in {table.path} "
-        f"(first: {strays[0]!r}; the table starts with {table['id'][0]!r})."
-    )
-    if len(strays) == len(ids):
-        raise CorpusError(f"{message} Spell the ids alike in both files.")
-    return [message]
+    if strays := [id_ for id_ in ids if id_ not in known]:
+        message = (
+            f"{len(strays):,} of the {len(ids):,} ids in {file} are not in {table.path} "
+            f"(first: {strays[0]!r}; the table starts with {table['id'][0]!r})."
+        )
+        if len(strays) == len(ids):
+            raise CorpusError(f"{message} Spell the ids alike in both files.")
+        table.notes.append(message)
+    return ids
+
+
+def _without_empty(table: Table, rows: list[Utterance], featured: set[str]) -> list[Utterance]:
+    """A row with neither input nor label, such as a total or a line of units, is no utterance."""
+    filled = [any((r.text, r.audio, r.video, r.labels, r.id in featured)) for r in rows]
+    if not all(filled):
+        table.notes.append(
+            f"{table.path}: {filled.count(False):,} row(s) with no input and no label are skipped "
+            f"(first: row {table.rows[filled.index(False)]})."
+        )
+    return list(compress(rows, filled))
 
 
 def _rows(table: Table) -> list[Utterance]:

@@ -50,7 +50,7 @@ class Table:
         values = {}
         for cell in set(self[column]):
             with suppress(ValueError):
-                values[cell] = convert(cell)
+                values[cell] = convert(unicodedata.normalize("NFKC", cell))  # full-width digits
         bad = [(index, cell) for index, cell in enumerate(self[column]) if cell not in values]
         self.refuse(bad, f"an unusable `{column}`", remedy)
         return [values[cell] for cell in self[column]]

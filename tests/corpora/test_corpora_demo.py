@@ -1,0 +1,26 @@
+from collections import Counter
+from pathlib import Path
+
+import av
+from corpora_kit import contents, load
+from facenet_pytorch import MTCNN
+
+from affectflow.pipeline import corpora
+from affectflow.pipeline.corpora.settings import CorpusSettings
+
+
+def test_the_demo_is_repeatable_and_its_faces_are_detected():
+    corpus = load("demo")
+    assert Counter(row.split for row in corpus.utterances) == {"train": 36, "dev": 12, "test": 12}
+    assert [len(labels.names) for labels in corpus.tasks.values()] == [4, 3]
+    assert corpus.caveats[0].startswith("Synthetic corpus")
+    corpora.prepare(corpora.preparation("demo", CorpusSettings()), Path("again"))
+    assert contents(Path("again")) == contents(Path("work/demo"))
+
+    frames, mute = [], 0
+    for row in corpus.utterances:
+        with av.open(row.video.path) as file:
+            mute += not file.streams.audio
+            frames.append(next(file.decode(video=0)).to_image())
+    boxes, _ = MTCNN(min_face_size=40).detect(frames)
+    assert (sum(box is None for box in boxes), mute) == (2, 2)
