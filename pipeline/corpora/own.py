@@ -92,7 +92,8 @@ def read(source: Source) -> Corpus | None:
 def read_rows(table: Path) -> list[Utterance]:
     """Read a table's inputs alone, for prediction. Every row is in the test split."""
     found = read_table(in_project(table), (), COLUMNS)
-    _require_input(found)
+    if not any(table.parent.glob("features/*.npz")):
+        _require_input(found)
     return _by_dialogue(_rows(found))
 
 

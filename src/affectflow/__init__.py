@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from affectflow.models.base import Batch, Model, Output, Task
     from affectflow.pipeline.api import features, read_corpus
+    from affectflow.pipeline.corpora.corpus import Corpus, Utterance
     from affectflow.pipeline.errors import UserError
     from affectflow.pipeline.extractors.base import Extractor
-    from affectflow.pipeline.items import Missing
+    from affectflow.pipeline.items import Clip, Missing, Turn
+    from affectflow.pipeline.predict.answers import Answer, Prediction
+    from affectflow.pipeline.predict.predictor import Predictor
 
 _MODULES = {
     "Batch": "models.base",
@@ -22,16 +25,30 @@ _MODULES = {
     "read_corpus": "pipeline.api",
     "UserError": "pipeline.errors",
     "Extractor": "pipeline.extractors.base",
+    "Clip": "pipeline.items",
     "Missing": "pipeline.items",
+    "Turn": "pipeline.items",
+    "Corpus": "pipeline.corpora.corpus",
+    "Utterance": "pipeline.corpora.corpus",
+    "Answer": "pipeline.predict.answers",
+    "Prediction": "pipeline.predict.answers",
+    "Predictor": "pipeline.predict.predictor",
 }
 __all__ = [
+    "Answer",
     "Batch",
+    "Clip",
+    "Corpus",
     "Extractor",
     "Missing",
     "Model",
     "Output",
+    "Prediction",
+    "Predictor",
     "Task",
+    "Turn",
     "UserError",
+    "Utterance",
     "features",
     "read_corpus",
 ]
@@ -41,3 +58,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'affectflow' has no attribute {name!r}")
     return getattr(import_module(f"affectflow.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

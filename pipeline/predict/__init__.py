@@ -1,0 +1,1 @@
+"""Using a trained model: labelling recordings, transcribing them, and exporting."""

@@ -1,0 +1,144 @@
+"""What a user names, recordings or tables, as utterances."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from affectflow.pipeline.corpora import own, table
+from affectflow.pipeline.corpora.corpus import Utterance
+from affectflow.pipeline.corpora.npz import read_features
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.items import Clip, Missing
+from affectflow.pipeline.media.source import Kind, Unreadable, open_source
+from affectflow.pipeline.predict import subtitles
+from affectflow.pipeline.predict.cues import Cue
+
+Transcribe = Callable[[str, float], list[Cue]]  # from a path and its length
+
+
+@dataclass
+class Inputs:
+    rows: list[Utterance] = field(default_factory=list)
+    features: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by modality and id
+    notes: list[str] = field(default_factory=list)
+
+
+class Recording(NamedTuple):
+    path: Path
+    lacks: dict[str, Missing]  # by modality
+    seconds: float  # as its header says; 0 where it does not
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in table.SUFFIXES
+
+
+def gather(
+    paths: Sequence[Path],
+    subtitle_paths: Sequence[Path],
+    transcribe: Transcribe,
+    imported: Sequence[str] = (),
+) -> Inputs:
+    """`imported` names the modalities to read from features/*.npz beside a table.
+
+    A recording that gives no utterance is skipped with a note, unless none gives any.
+    """
+    for path in paths:
+        if not path.is_file():
+            raise UserError(f"{path} is not a file. Name recordings, or a table of utterances.")
+        if path.suffix.lower() in subtitles.SUFFIXES:
+            raise UserError(f"{path} holds subtitles. Name the recording, and add --subtitles.")
+    if any(map(is_table, paths)):
+        if len(paths) > 1 or subtitle_paths:
+            raise UserError("A table lists its own utterances. Give it alone, without subtitles.")
+        files = {m: paths[0].parent / "features" / f"{m}.npz" for m in imported}
+        features = {m: dict(read_features(file)) for m, file in files.items() if file.is_file()}
+        return Inputs(own.read_rows(paths[0]), features)
+
+    given = [file and subtitles.read_subtitles(file) for file in _pair(paths, subtitle_paths)]
+    found, problems = Inputs(), []
+    for path, name, read in zip(paths, _names(paths), given, strict=True):
+        recording = probe(path)
+        if len(recording.lacks) == 2:
+            problems.append(f"{path} cannot be read: {recording.lacks['audio'].reason}.")
+            continue
+        try:
+            cues, notes = read or (_listen(recording, transcribe), [])
+        except Unreadable as error:
+            why = error.missing.reason
+            problems.append(f"{path} cannot be transcribed: {why}. Give --subtitles or a table.")
+            continue
+        found.rows += _rows(recording, name, cues)
+        found.notes += [*notes, *(f"{path}: {lack.reason}." for lack in recording.lacks.values())]
+    if not found.rows:
+        raise UserError(" ".join(problems) or "Name at least one recording.")
+    found.notes += [f"Skipped: {problem}" for problem in problems]
+    return found
+
+
+def probe(path: Path) -> Recording:
+    lacks: dict[str, Missing] = {}
+    seconds = 0.0
+    kinds: tuple[Kind, ...] = ("audio", "video")
+    for kind in kinds:
+        try:
+            with open_source(path, kind) as source:
+                seconds = (source.container.duration or 0) / av.time_base
+        except Unreadable as error:
+            lacks[kind] = error.missing
+    return Recording(path, lacks, seconds)
+
+
+def _listen(recording: Recording, transcribe: Transcribe) -> list[Cue]:
+    if "audio" in recording.lacks:
+        raise Unreadable(recording.lacks["audio"])
+    if not (cues := transcribe(str(recording.path), recording.seconds)):
+        raise Unreadable(Missing("no speech was heard"))
+    return cues
+
+
+def _pair(recordings: Sequence[Path], given: Sequence[Path]) -> Sequence[Path | None]:
+    """Each recording's subtitles: by position, or by name within one folder."""
+    if len(given) == 1 and given[0].is_dir():
+        options = ([given[0] / (r.stem + s) for s in subtitles.SUFFIXES] for r in recordings)
+        found = [next(filter(Path.is_file, files), None) for files in options]
+        if not any(found):
+            raise UserError(
+                f"{given[0]} has no subtitles named after a recording, such as "
+                f"{recordings[0].stem}.srt. Rename them, or name each file."
+            )
+        return found
+    if given and len(given) != len(recordings):
+        raise UserError(
+            f"There are {len(recordings)} recording(s) and {len(given)} subtitle file(s). Give "
+            "one for each, in the same order, or a folder in which they have the same names."
+        )
+    return given or [None] * len(recordings)
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """Each recording is a dialogue, named after its file and numbered where names repeat."""
+    names: list[str] = []
+    repeats: Counter[str] = Counter()
+    for path in paths:
+        name = path.stem
+        while name in names:
+            repeats[path.stem] += 1
+            name = f"{path.stem} ({repeats[path.stem] + 1})"
+        names.append(name)
+    return names
+
+
+def _rows(recording: Recording, name: str, cues: list[Cue]) -> list[Utterance]:
+    rows = []
+    for number, cue in enumerate(cues, 1):
+        clip = Clip(str(recording.path), cue.start, cue.end)
+        audio, video = (None if kind in recording.lacks else clip for kind in ("audio", "video"))
+        id_ = f"{name}-{number}"
+        rows.append(Utterance(id_, "test", name, name, cue.speaker, cue.text, audio, video))
+    return rows

@@ -1,0 +1,145 @@
+"""Predictions at the terminal and in files. A file's suffix chooses its format."""
+
+import html
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import pysubs2
+
+from affectflow.pipeline.corpora.corpus import Utterance
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.files import write_json, write_text
+from affectflow.pipeline.predict.answers import Answer, Prediction
+from affectflow.pipeline.tables import write_csv
+
+FORMAT = 1
+SUFFIXES = (".csv", ".json", ".srt", ".vtt", ".html")
+EACH = "{name}"  # in an output's path: one file per recording or dialogue
+
+
+@dataclass
+class Result:
+    model: str
+    precision: str
+    tasks: dict[str, list[str]]
+    predictions: list[Prediction]
+    notes: list[str]
+
+    def dialogues(self) -> list[tuple[str, list[Prediction]]]:
+        return [
+            (name, list(rows)) for name, rows in groupby(self.predictions, lambda p: p.dialogue)
+        ]
+
+
+def plan(outputs: Sequence[Path], rows: Sequence[Utterance]) -> list[tuple[Path, str | None]]:
+    """Each file to write for these utterances, with its dialogue, or None for all of them."""
+    names = list(dict.fromkeys(row.dialogue for row in rows))
+    files: list[tuple[Path, str | None]] = []
+    for path in outputs:
+        each = EACH in str(path)
+        if path.suffix.lower() in (".srt", ".vtt"):
+            if len(names) > 1 and not each:
+                raise UserError(
+                    f"{path} can hold the subtitles of one recording, and there are {len(names)} "
+                    f"dialogues. Write a file for each with -o '{EACH}{path.suffix}'."
+                )
+            if untimed := [row.id for row in rows if not _timed(row)]:
+                raise UserError(
+                    f"{path} needs a recording and an end time for each utterance (first without: "
+                    f"{untimed[0]}). Write .csv, .json or .html."
+                )
+        if each:
+            safe = {name: re.sub(r"[/\\\0]|^\.", "_", name) for name in names}
+            files += [(Path(str(path).replace(EACH, safe[name])), name) for name in names]
+        else:
+            files.append((path, None))
+    if len({path for path, _ in files}) < len(files):
+        raise UserError("Two outputs would have the same name. Give each its own.")
+    return files
+
+
+def _timed(row: Utterance) -> bool:
+    return any(clip and clip.end is not None for clip in (row.audio, row.video))
+
+
+def write(path: Path, dialogue: str | None, result: Result) -> None:
+    if dialogue is not None:
+        own = [p for p in result.predictions if p.dialogue == dialogue]
+        result = replace(result, predictions=own)
+    match path.suffix.lower():
+        case ".csv":
+            records = [_record(prediction) for prediction in result.predictions]
+            write_csv(path, list(records[0]), (list(record.values()) for record in records))
+        case ".json":
+            write_json(path, {"format": FORMAT, **asdict(result)})
+        case ".html":
+            from affectflow.pipeline.predict.page import render
+
+            write_text(path, render(result, path))
+        case suffix:
+            write_text(path, _subtitles(result.predictions, suffix[1:]))
+
+
+def _record(p: Prediction) -> dict[str, Any]:
+    names = ("id", "dialogue", "speaker", "text", "recording", "start", "end")
+    record = {name: getattr(p, name) for name in names}
+    for task, answer in p.answers.items():
+        record[f"{task}_predicted"] = answer.label
+        record[f"{task}_confidence"] = round(answer.confidence, 6)
+    for task, answer in p.answers.items():
+        record |= {f"{task}_p_{k}": round(v, 6) for k, v in answer.probabilities.items()}
+    return record | {"modalities": "|".join(p.used)}
+
+
+def _subtitles(predictions: list[Prediction], kind: str) -> str:
+    file = pysubs2.SSAFile()
+    for p in predictions:
+        text = f"{one_line(p.text)} [{', '.join(map(verdict, p.answers.values()))}]".strip()
+        if kind == "vtt":
+            text = html.escape(text, quote=False)
+        if name := one_line(p.speaker):
+            text = f"<v {html.escape(name, False)}>{text}" if kind == "vtt" else f"{name}: {text}"
+        file.append(
+            pysubs2.SSAEvent(round(1000 * (p.start or 0)), round(1000 * (p.end or 0)), text)
+        )
+    file.sort()
+    return file.to_string(kind)
+
+
+def describe(result: Result) -> str:
+    """A line for each utterance, under the name of its recording where there are several."""
+    columns = [
+        [clock(p.start) if p.start is not None else "" for p in result.predictions],
+        [clock(p.end) if p.end is not None else "" for p in result.predictions],
+        *([verdict(p.answers[task]) for p in result.predictions] for task in result.tasks),
+    ]
+    widths = [max(map(len, column)) for column in columns]
+    headed = 1 < len(result.dialogues()) < len(result.predictions)
+    lines, before = [], None
+    for p, *cells in zip(result.predictions, *columns, strict=True):
+        if headed and p.dialogue != before:
+            lines += ["", one_line(p.dialogue)]
+        before = p.dialogue
+        said = f"{p.speaker}: " * bool(p.speaker) + (p.text or p.recording or p.id)
+        padded = [one_line(c).ljust(width) for c, width in zip(cells, widths, strict=True) if width]
+        lines.append("  ".join([*padded, one_line(said)]))
+    return "\n".join(lines).lstrip("\n")
+
+
+def verdict(answer: Answer) -> str:
+    return f"{answer.label or 'none'} {answer.confidence:.0%}"
+
+
+def clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    hours = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
+    return f"{hours}:{tenths / 10:04.1f}"
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, or the control characters that a terminal would obey."""
+    return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()

@@ -1,0 +1,149 @@
+"""A corpus's features in the pickle that DialogueRNN and its descendants train from."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from affectflow.pipeline import api
+from affectflow.pipeline.corpora.corpus import Corpus, Utterance
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.files import replacing, write_json
+from affectflow.pipeline.training.data import as_rows
+from affectflow.pipeline.training.scaler import Scaler
+
+FORMAT = 1
+OPENING = ("ids", "speakers", "labels", "text", "audio")
+LAYOUTS = {
+    "iemocap": (*OPENING, "video", "sentences", "train", "test"),
+    "meld": (*OPENING, "video", "sentences", "train", "test", "second_labels"),
+    "meld-no-video": (*OPENING, "sentences", "train", "test", "second_labels"),
+}
+PARTIES = 9  # the width of a one-hot speaker in MELD's own pickle
+
+Dialogues = dict[str, list[Utterance]]
+
+
+def export_features(
+    corpus: Corpus,
+    extractors: dict[str, str],
+    output: Path,
+    layout: str,
+    task: str | None = None,
+    standardise: bool = True,
+) -> None:
+    """Write the pickle, and beside it a JSON file with what the layout has no place for."""
+    task = task or next(iter(corpus.tasks))
+    single = [name for name, labels in corpus.tasks.items() if not labels.multilabel]
+    if task not in single:
+        raise UserError(
+            f"This layout needs a task with one label per utterance, and `{task}` is none. "
+            f"{corpus.name} has {', '.join(single) or 'no such task'}."
+        )
+    second = next((name for name in single if name != task), None)
+    dialogues = _dialogues(corpus, task)
+    splits = {
+        split: [name for name, rows in dialogues.items() if rows[0].split == split]
+        for split in ("train", "dev", "test")
+    }
+
+    def numbered(name: str) -> dict[str, list[int]]:
+        index = {(label,): i for i, label in enumerate(corpus.tasks[name].names)}
+        return {
+            d: [index.get(u.labels.get(name, ()), -1) for u in rows]
+            for d, rows in dialogues.items()
+        }
+
+    fields: dict[str, Any] = {
+        "ids": {name: [u.id for u in rows] for name, rows in dialogues.items()},
+        "speakers": _letters(dialogues) if layout == "iemocap" else _one_hot(dialogues),
+        "labels": numbered(task),
+        "second_labels": numbered(second) if second else None,
+        "sentences": {name: [u.text for u in rows] for name, rows in dialogues.items()},
+        "train": splits["dev"] + splits["train"],  # the scripts validate on its first part
+        "test": splits["test"],
+    }
+    missing = {}
+    extractors = {m: name for m, name in extractors.items() if m in LAYOUTS[layout]}
+    for modality, name in extractors.items():
+        held = modality in corpus.features or any(getattr(u, modality) for u in corpus.utterances)
+        store = api.features(corpus.name, name) if held else {}
+        fields[modality] = _matrices(store, dialogues, standardise)
+        missing[modality] = [u.id for rows in dialogues.values() for u in rows if u.id not in store]
+
+    with replacing(output) as draft, draft.open("wb") as file:
+        _Portable(file, protocol=4).dump([fields[name] for name in LAYOUTS[layout]])
+    about = {
+        "format": FORMAT,
+        "corpus": corpus.name,
+        "fields": LAYOUTS[layout],
+        "labels": {name: corpus.tasks[name].names for name in (task, second) if name},
+        "extractors": extractors,
+        "widths": {m: next(iter(fields[m].values())).shape[1] for m in extractors},
+        "standardised": standardise,
+        "dev": splits["dev"],
+        "missing": missing,
+    }
+    write_json(output.with_suffix(".json"), about)
+
+
+def _dialogues(corpus: Corpus, task: str) -> Dialogues:
+    """The labelled rows. A dialogue that spans splits becomes one in each."""
+    found: dict[str, Dialogues] = defaultdict(lambda: defaultdict(list))
+    for u in corpus.utterances:
+        if task in u.labels:
+            found[u.dialogue][u.split].append(u)
+    return {
+        name if len(parts) == 1 else f"{name} ({split})": rows
+        for name, parts in found.items()
+        for split, rows in parts.items()
+    }
+
+
+def _slots(rows: list[Utterance]) -> list[int]:
+    seen: dict[str, int] = {}
+    return [seen.setdefault(u.speaker, len(seen)) for u in rows]
+
+
+def _letters(dialogues: Dialogues) -> dict[str, list[str]]:
+    """The scripts only tell the two apart, so M is whoever speaks first."""
+    slots = {name: _slots(rows) for name, rows in dialogues.items()}
+    if crowded := [name for name, found in slots.items() if max(found) > 1]:
+        raise UserError(
+            f"The iemocap layout has two speakers, but {len(crowded):,} dialogue(s) have more "
+            f"(first: {crowded[0]}). Use `--layout meld`."
+        )
+    return {name: ["MF"[slot] for slot in found] for name, found in slots.items()}
+
+
+def _one_hot(dialogues: Dialogues) -> dict[str, list[list[int]]]:
+    slots = {name: _slots(rows) for name, rows in dialogues.items()}
+    parties = np.eye(max(PARTIES, 1 + max(map(max, slots.values()))), dtype=int)
+    return {name: parties[found].tolist() for name, found in slots.items()}
+
+
+def _matrices(
+    store: Mapping[str, np.ndarray], dialogues: Dialogues, standardise: bool
+) -> dict[str, np.ndarray]:
+    """(utterances, width) per dialogue. The layout has no mask, so absence is a row of zeros."""
+    rows = [u for members in dialogues.values() for u in members if u.id in store]
+    vectors = {u.id: as_rows(store[u.id], False).astype(np.float32) for u in rows}
+    if standardise and (scaler := Scaler.fit(vectors[u.id] for u in rows if u.split == "train")):
+        vectors = {name: scaler(vector).float().numpy() for name, vector in vectors.items()}
+    absent = np.zeros_like(next(iter(vectors.values()), np.zeros((1, 1), np.float32)))
+    return {
+        name: np.concatenate([vectors.get(u.id, absent) for u in members])
+        for name, members in dialogues.items()
+    }
+
+
+class _Portable(pickle.Pickler):
+    """NumPy 2 pickles an array through a module that the scripts' older NumPy lacks."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return np.ndarray, (value.shape, value.dtype.str, bytearray(value.tobytes()))
+        return NotImplemented

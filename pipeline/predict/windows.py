@@ -1,0 +1,70 @@
+"""A recording's sound as a stream of windows that end in pauses, and a test for speech in one."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from affectflow.pipeline.items import SAMPLE_RATE, Clip, Missing
+from affectflow.pipeline.media import spans
+from affectflow.pipeline.media.pool import decode_all
+from affectflow.pipeline.media.settings import AudioSettings
+from affectflow.pipeline.media.sound import read_sound
+from affectflow.pipeline.media.source import Unreadable
+
+SECONDS = 30  # what Whisper hears at once
+PAUSE_WITHIN = 8  # a window ends at the quietest moment of its last seconds
+LONGEST = 7 * 24 * 3600  # headers misstate lengths, so read on until the sound ends
+PATIENCE = 20  # or until this many pieces in a row cannot be decoded
+FRAME = SAMPLE_RATE // 20
+FLOOR = 1e-4  # a level below this is inaudible
+
+
+class Window(NamedTuple):
+    start: float
+    sound: np.ndarray  # float32
+
+
+def windows(path: str) -> Iterator[Window]:
+    """Raises `Unreadable` if no part of the sound can be decoded."""
+    faults = 0
+    size, done, held = SECONDS * SAMPLE_RATE, 0, np.zeros(0, np.float32)
+    clips = {str(t): Clip(path, t, t + SECONDS) for t in range(0, LONGEST, SECONDS)}
+    for start, item in decode_all(read_sound, clips, AudioSettings(), workers=1):
+        faults = faults + 1 if isinstance(item, Missing) and item.fault else 0
+        if isinstance(item, Missing):
+            if item in (spans.PAST_THE_END, spans.CUT_OFF):
+                break
+            if faults == PATIENCE:
+                if int(start) == SECONDS * (PATIENCE - 1):
+                    raise Unreadable(item)
+                break
+            piece = np.zeros(size, np.float32)
+        else:
+            piece = item.data.astype(np.float32) / 32768
+        held = np.concatenate([held, piece])
+        while len(held) > size:
+            end = _pause(held[:size])
+            yield Window(done / SAMPLE_RATE, held[:end])
+            done, held = done + end, held[end:]
+    if len(held):
+        yield Window(done / SAMPLE_RATE, held)
+
+
+def may_be_speech(sound: np.ndarray) -> bool:
+    """Speech swells and fades. Silence, hiss and hum are level, and Whisper invents words there."""
+    levels = _levels(sound)
+    return len(levels) > 1 and bool(levels.max() > max(FLOOR, 2 * np.percentile(levels, 10)))
+
+
+def _levels(sound: np.ndarray) -> np.ndarray:
+    """The loudness of each 50 ms. Differences between samples leave out rumble."""
+    steps = np.diff(sound)
+    frames = steps[: len(steps) // FRAME * FRAME].reshape(-1, FRAME)
+    return np.sqrt(np.square(frames).mean(1))
+
+
+def _pause(sound: np.ndarray) -> int:
+    first, width = len(sound) - PAUSE_WITHIN * SAMPLE_RATE, 6
+    levels = np.convolve(_levels(sound[first:]), np.ones(width), "valid")
+    return first + (int(levels.argmin()) + width // 2) * FRAME

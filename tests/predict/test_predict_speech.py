@@ -1,0 +1,89 @@
+"""Whisper, and a real dialogue from recording to page."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from predict_kit import browsing, ffmpeg, meld_dialogue
+
+from affectflow import UserError
+from affectflow.pipeline.corpora.synthetic import write_media
+from affectflow.pipeline.predict.whisper import Whisper
+from affectflow.pipeline.predict.windows import may_be_speech, windows
+from affectflow.pipeline.runtime import Runtime
+from projects import Project
+
+TINY = "openai/whisper-tiny"
+RATE = 16_000
+
+
+def noise(seconds):
+    return np.random.default_rng(0).normal(0, 0.05, seconds * RATE).astype(np.float32)
+
+
+def test_windows_cover_the_sound_and_end_in_pauses(tmp_path):
+    sound = noise(70)
+    for pause in (25, 52):
+        sound[pause * RATE : pause * RATE + RATE // 2] = 0
+    write_media(tmp_path / "a.wav", sound=sound)
+    found = list(windows(str(tmp_path / "a.wav")))
+    assert [window.start for window in found] == pytest.approx([0, 25.25, 52.25], abs=0.25)
+    assert np.abs(np.concatenate([window.sound for window in found]) - sound).max() < 1e-4
+
+
+def test_only_sound_that_swells_may_be_speech():
+    time = np.arange(3 * RATE) / RATE
+    assert not may_be_speech(np.sin(2 * np.pi * 50 * time) + noise(3))
+    assert not may_be_speech(noise(3)[:100])
+    assert may_be_speech(noise(3) * np.sin(2 * np.pi * 2 * time))
+
+
+@pytest.mark.slow
+def test_knocks_are_not_words_and_a_wrong_language_is_named(tmp_path):
+    write_media(
+        tmp_path / "a.wav", sound=noise(12) * np.exp(-(np.arange(12 * RATE) % 40_000) / 900)
+    )
+    path = str(tmp_path / "a.wav")
+    assert Whisper(TINY, None, Runtime(), fork=False).transcribe(path, 12) == []
+    with pytest.raises(UserError, match=r"no language `english`.* en "):
+        Whisper(TINY, "english", Runtime(), fork=False).transcribe(path, 12)
+
+
+@pytest.mark.slow
+def test_a_meld_dialogue_with_subtitles_and_its_page(built, tmp_path):
+    rows, desk = meld_dialogue(tmp_path), Project(tmp_path)
+    model = built.path / "results/own_odpfa/seed0"
+    desk.command("predict", model, "d29.mp4", "--subtitles", "d29.vtt", "-oa.csv", "-oa.html")
+    table = desk.table("a.csv")
+    assert [row["speaker"] for row in table] == [row["speaker"] for row in rows]
+    assert sum(row["modalities"] == "text|audio|video" for row in table) >= 9
+    with browsing(tmp_path / "a.html") as page:
+        page.locator(".block").nth(8).click()
+        page.wait_for_function("document.querySelector('video').played.length")
+        start = page.evaluate("document.querySelector('video').played.start(0)")
+        assert start == pytest.approx(float(table[8]["start"]), abs=0.1)
+        assert "your wedding" in page.locator(".line.now").inner_text()
+        assert table[8]["emotion_predicted"] in page.locator(".line.now").inner_text()
+
+
+@pytest.mark.slow
+def test_a_meld_dialogue_without_subtitles(built, tmp_path):
+    rows, desk = meld_dialogue(tmp_path), Project(tmp_path)
+    model = built.path / "results/own_delta/seed0"
+    desk.command("predict", model, "d29.mp4", "--whisper", TINY, "-o", "a.csv")
+    table = desk.table("a.csv")
+    said = set(re.findall(r"\w+", " ".join(row["transcript"] for row in rows).lower()))
+    heard = set(re.findall(r"\w+", " ".join(row["text"] for row in table).lower()))
+    assert len(said & heard) > 0.7 * len(said)
+    assert all(float(a["end"]) <= float(b["start"]) for a, b in pairwise(table))
+
+    delayed = "aresample=16000,adelay=45000:all=1,apad=pad_dur=40"
+    ffmpeg("-i", tmp_path / "d29.mp4", "-ac", 1, "-af", delayed, tmp_path / "late.wav")
+    desk.command("transcribe", "late.wav", "--whisper", TINY)
+    late = desk.table("utterances.csv")
+    length = sum(float(row["duration_s"]) for row in rows)
+    assert all(float(row["start"]) >= 44 and float(row["end"]) <= 47 + length for row in late)
+    wedding = next(row for row in late if "wedding" in row["text"])
+    start = 45 + sum(float(row["duration_s"]) for row in rows[:8])
+    assert float(wedding["start"]) == pytest.approx(start, abs=2)
