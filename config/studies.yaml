@@ -1,0 +1,53 @@
+# The defaults of the comparison, the ablations and the sweeps. Override them as you would
+# those of config.yaml. docs/studies.md explains each.
+
+studies:
+  compare: [odpfa, delta, dialoguernn, linear, linear-delta]  # the rows of a comparison
+  examine: [odpfa, delta]  # the models whose ablations and sweeps `paper` builds
+  bootstrap: {resamples: 2000, level: 0.95, seed: 0}
+
+  # By model. A model has those of its `base` too, and `enabled: false` drops one.
+  # `needs` leaves a variant out where the full model lacks what it acts on.
+  ablations:
+    odpfa:
+      no-dis: {title: w/o Dis, set: {dis: 0}}
+      no-pa: {title: w/o PA, set: {pa: 0}, needs: [text, audio or video]}
+      no-cross: {title: w/o Cross, set: {cross: 0}, needs: [text, audio or video]}
+      no-pro: {title: w/o Pro, set: {projection: false}, needs: [audio or video]}
+    delta:
+      no-dfd: {title: w/o DFD, set: {dfd: {enabled: false}}}
+      no-mdw: {title: w/o MDW, set: {mdw: {enabled: false}}, needs: [two modalities]}
+      no-iga: {title: w/o IGA, set: {iga: {enabled: false}}, needs: [two modalities]}
+      no-htbi: {title: w/o HTBI, set: {htbi: {enabled: false}}}
+      first-task: {title: first task only, set: {tasks: [first]}}
+      second-task: {title: second task only, set: {tasks: [second]}}
+    all:
+      text: {title: text only, set: {modalities: [text]}}
+      audio: {title: audio only, set: {modalities: [audio]}}
+      video: {title: video only, set: {modalities: [video]}}
+      text-audio: {title: text + audio, set: {modalities: [text, audio]}}
+      text-video: {title: text + video, set: {modalities: [text, video]}}
+      audio-video: {title: audio + video, set: {modalities: [audio, video]}}
+
+  # By model and setting. One setting varies at a time, on dev. The model's own value is always
+  # among the points, and `values: []` drops a sweep.
+  sweeps:
+    odpfa:
+      dis: {title: α (dis), values: [0.001, 0.01, 0.1]}
+      rec: {title: β (rec), values: [0.0003, 0.003, 0.03]}
+      pa: {title: γ (pa), values: [0.0003, 0.003, 0.03], needs: [text, audio or video]}
+      cross: {title: ξ (cross), values: [0.0003, 0.003, 0.03], needs: [text, audio or video]}
+    delta:
+      dfd.orth: {title: Orthogonality weight, values: &grid [0.001, 0.01, 0.05, 0.1, 0.5, 1], metric: accuracy}
+      dfd.rec: {title: Reconstruction weight, values: *grid, metric: accuracy}
+      dfd.cyc: {title: Cycle weight, values: *grid, metric: accuracy}
+      dfd.tri: {title: Triplet weight, values: *grid, metric: accuracy}
+      htbi.layers: {title: HTBI layers, values: [1, 2, 3, 4, 5], metric: accuracy}
+
+corpora:
+  demo:
+    studies: {compare: [odpfa, delta, linear, linear-delta]}
+  meld:  # odpfa-paper needs ResNet-101 weights and a fine-tuning of its own, which takes hours
+    studies: {compare: &with-paper [odpfa, odpfa-paper, delta, dialoguernn, linear, linear-delta]}
+  iemocap:
+    studies: {compare: *with-paper}

@@ -1,0 +1,1 @@
+"""From results to tables, intervals, plots and the report."""

@@ -1,0 +1,60 @@
+"""What training recorded after each epoch, as panels to plot."""
+
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+from affectflow.pipeline.files import read_json
+from affectflow.pipeline.reports.document import Panel, Series
+from affectflow.pipeline.reports.result import Result
+
+History = list[dict[str, Any]]
+
+
+def histories(folder: Path) -> dict[str, History]:
+    paths = sorted(folder.glob("seed*/**/history.json"))
+    return {" ".join(path.parent.relative_to(folder).parts): read_json(path) for path in paths}
+
+
+def learning(result: Result, runs: dict[str, History]) -> list[Panel]:
+    """A line per run, with a ring on the epoch that was kept."""
+    task = next(iter(result.tasks))
+    measures = {
+        "Training loss": ("all terms", lambda epoch: epoch["train"]["loss"]),
+        "Dev loss": ("log loss", lambda epoch: epoch["dev_loss"]),
+        f"Dev w-F1: {task}": ("%", lambda epoch: epoch["dev"][task]["weighted_f1"]),
+    }
+    panels = []
+    for title, (unit, measure) in measures.items():
+        series = [
+            Series(
+                name=name,
+                x=[epoch["epoch"] for epoch in history],
+                y=[measure(epoch) for epoch in history],
+                mark=max(history, key=lambda epoch: epoch["score"])["epoch"],
+            )
+            for name, history in runs.items()
+        ]
+        panels.append(Panel(title=title, x_label="epoch (ring: kept)", y_label=unit, series=series))
+    return panels
+
+
+def modality_weights(result: Result, runs: dict[str, History]) -> list[Panel]:
+    """DELTA's mean weights on dev, for the epochs that every run reached."""
+    gate = result.provenance["settings"]["model"].get("mdw", {})
+    if not gate.get("enabled") or gate["gate"] != "softmax":
+        return []  # the other gate is cancelled by the normalisation after it
+    epochs = list(zip(*runs.values(), strict=False))
+    panels = []
+    for task in result.tasks:
+        series = []
+        for modality in result.provenance["extractors"]:
+            key = f"weight/{task}/{modality}"
+            values = [[e["watched"][key] for e in epoch if key in e["watched"]] for epoch in epochs]
+            if values and all(values):
+                x = list(range(1, len(values) + 1))
+                means, spread = list(map(fmean, values)), list(map(pstdev, values))
+                series.append(Series(name=modality, x=x, y=means, spread=spread))
+        title = f"Modality weights: {task}"
+        panels.append(Panel(title=title, x_label="epoch", y_label="mean on dev", series=series))
+    return panels

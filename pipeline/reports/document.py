@@ -1,0 +1,114 @@
+"""A study as data. Every format is rendered from this, and the report reads it back as JSON."""
+
+from itertools import groupby
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class Score(BaseModel):
+    mean: float
+    std: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.mean:.2f}" + ("" if self.std is None else f" ± {self.std:.2f}")
+
+
+class Difference(BaseModel):
+    points: float
+    low: float
+    high: float
+
+    @property
+    def clear(self) -> bool:
+        """Whether the interval excludes zero."""
+        return self.low > 0 or self.high < 0
+
+    def __str__(self) -> str:
+        return f"{self.points:+.2f} [{self.low:+.2f}, {self.high:+.2f}]" + " *" * self.clear
+
+
+Cell = Score | Difference | int | str | None
+
+
+class Column(BaseModel):
+    name: str
+    group: str = ""  # a heading over neighbouring columns
+
+    @property
+    def title(self) -> str:
+        return f"{self.group} {self.name}".strip()
+
+
+class Row(BaseModel):
+    cells: list[Cell]
+    kind: Literal["ours", "published", "reference"] = "ours"
+    note: str = ""
+
+
+class Table(BaseModel):
+    title: str
+    columns: list[Column]
+    rows: list[Row]
+    notes: list[str] = []
+
+    def groups(self) -> list[tuple[str, int]]:
+        """Each heading with the number of columns under it, or nothing if no column has one."""
+        found = [(name, len(list(run))) for name, run in groupby(c.group for c in self.columns)]
+        return found if any(name for name, _ in found) else []
+
+    def numeric(self) -> list[bool]:
+        columns = zip(*(row.cells for row in self.rows), strict=True)
+        return [not all(isinstance(cell, str) for cell in cells) for cells in columns]
+
+    def row_notes(self) -> list[str]:
+        """Rows that have the same note share one line."""
+        names: dict[str, list[str]] = {}
+        for row in self.rows:
+            if row.note:
+                names.setdefault(row.note, []).append(str(row.cells[0]))
+        return [f"{', '.join(rows)}: {note}" for note, rows in names.items()]
+
+
+class Series(BaseModel):
+    name: str
+    x: list[float]
+    y: list[float]
+    spread: list[float] = []
+    mark: float | None = None  # the x to point out
+
+
+class Panel(BaseModel):
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    ticks: list[str] = []  # names for x = 0, 1, …
+
+
+class Document(BaseModel):
+    corpus: str
+    heading: str
+    caveats: list[str]  # they hold for every score, and go wherever one does
+    tables: list[Table]
+    panels: list[Panel] = []
+    key: str = ""
+    results: dict[str, str] = {}  # the key of each result that it was made from
+
+    @property
+    def title(self) -> str:
+        return f"{self.heading} on {self.corpus}"
+
+    @property
+    def warning(self) -> str:
+        return " ".join(self.caveats)
+
+
+def shown(cell: Cell) -> str:
+    return "–" if cell is None else f"{cell:,}" if isinstance(cell, int) else str(cell)
+
+
+def left_out_note(entries: list[list[str]]) -> list[str]:
+    """`entries` holds a title and what it needs."""
+    listed = "; ".join(f"{title} (needs {need})" for title, need in entries)
+    return [f"Left out, since the full model lacks what they need: {listed}."] if entries else []

@@ -1,0 +1,102 @@
+"""A document as Markdown, LaTeX, CSV, JSON and terminal text."""
+
+import textwrap
+import unicodedata
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from affectflow.pipeline.files import write_text
+from affectflow.pipeline.jobs import Job
+from affectflow.pipeline.reports import escaping
+from affectflow.pipeline.reports.document import Cell, Difference, Document, Score, Table, shown
+from affectflow.pipeline.tables import write_csv
+
+
+def publish(document: Document, job: Job) -> None:
+    """Write every format beside the job's output, and the record that the report reads."""
+    document = document.model_copy(update={"key": job.key, "results": job.spec["results"]})
+    path = job.output
+    write_text(path.with_suffix(".tex"), latex(document))
+    write_csv(path.with_suffix(".csv"), *spreadsheet(document))
+    write_text(path.parent / "studies" / f"{path.stem}.json", document.model_dump_json())
+    write_text(path, markdown(document, path.with_suffix(".png").name))
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=lambda name: ".html" in (name or ""),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(shown=shown, md=escaping.markdown, tex=escaping.latex)
+    environment.tests["difference"] = lambda cell: isinstance(cell, Difference)
+    environment.tests["score"] = lambda cell: isinstance(cell, Score)
+    return environment
+
+
+def markdown(document: Document, picture: str) -> str:
+    return templates().get_template("study.md.jinja").render(document=document, picture=picture)
+
+
+def latex(document: Document) -> str:
+    body = templates().get_template("tables.tex.jinja").render(document=document)
+    preamble = templates().get_template("study.tex.jinja")
+    return preamble.render(body=body, code_points=escaping.beyond_pdflatex(body))
+
+
+def spreadsheet(document: Document) -> tuple[list[str], list[list[Any]]]:
+    """All the tables in one, with a column for each number and the caveats on every line."""
+    lines = []
+    for table in document.tables:
+        for row in table.rows:
+            line: dict[str, Any] = {"table": table.title}
+            for column, cell in zip(table.columns, row.cells, strict=True):
+                line |= {
+                    f"{column.title}{suffix}": value for suffix, value in numbers(cell).items()
+                }
+            notes = [*document.caveats * (row.kind != "published"), row.note, *table.notes]
+            lines.append(line | {"notes": " ".join(filter(None, notes))})
+    titles = ["table", *(column.title for table in document.tables for column in table.columns)]
+    used = {name for line in lines for name in line}
+    names = (title + suffix for title in titles for suffix in ("", " sd", " low", " high"))
+    header = [*dict.fromkeys(name for name in names if name in used), "notes"]
+    return header, [[line.get(name) for name in header] for line in lines]
+
+
+def numbers(cell: Cell) -> dict[str, Any]:
+    if isinstance(cell, Score):
+        found = {"": cell.mean, " sd": cell.std}
+    elif isinstance(cell, Difference):
+        found = {"": cell.points, " low": cell.low, " high": cell.high}
+    else:
+        return {"": cell}
+    return {suffix: round(value, 4) for suffix, value in found.items() if value is not None}
+
+
+def terminal(document: Document, table: Table) -> str:
+    """One table with its caveats. A column that says the same on every row is dropped."""
+    grid = [[column.group for column in table.columns]] * bool(table.groups())
+    grid.append([column.name for column in table.columns])
+    grid += [[shown(cell) for cell in row.cells] for row in table.rows]
+    columns = []
+    for i, numeric in enumerate(table.numeric()):
+        cells = [escaping.one_line(line[i]) for line in grid]
+        if i == 0 or numeric or len(set(cells[-len(table.rows) :])) > 1:
+            gaps = [" " * (max(map(width, cells)) - width(cell)) for cell in cells]
+            columns.append([g + c if numeric else c + g for c, g in zip(cells, gaps, strict=True)])
+    lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+    notes = [textwrap.fill(escaping.one_line(note), 100) for note in document.caveats + table.notes]
+    return "\n".join(
+        ["", escaping.one_line(f"{document.title}. {table.title}"), "", *lines, "", *notes]
+    )
+
+
+def width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)

@@ -1,0 +1,110 @@
+"""Which models are compared, and the variants that ablations and sweeps derive from each."""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
+
+from affectflow.models.section import Section
+from affectflow.pipeline.errors import SettingsError
+from affectflow.pipeline.settings.checks import nearest, validate
+
+JOIN = "--"  # odpfa--no-dis is the variant no-dis of odpfa
+EVERY_MODEL = "all"
+
+Need = Literal["text", "audio", "video", "audio or video", "two modalities"]
+Models = dict[str, dict[str, Any]]
+
+
+class Ablation(Section):
+    title: str = ""
+    changes: dict[str, Any] = Field(default_factory=dict, alias="set")
+    needs: list[Need] = Field(default_factory=list)
+    enabled: bool = True
+
+
+class Sweep(Section):
+    values: list[bool | int | float | str]
+    title: str = ""
+    metric: Literal["weighted_f1", "accuracy", "macro_f1"] = "weighted_f1"
+    needs: list[Need] = Field(default_factory=list)
+
+
+class Bootstrap(Section):
+    resamples: int = Field(2000, ge=100)
+    level: float = Field(0.95, gt=0, lt=1)
+    seed: NonNegativeInt = 0
+
+
+class Point(NamedTuple):
+    """One value of a sweep, as a variant."""
+
+    name: str
+    changes: dict[str, Any]
+
+
+class StudySettings(Section):
+    compare: list[str] = Field(min_length=1)
+    examine: list[str]
+    bootstrap: Bootstrap
+    ablations: dict[str, dict[str, Ablation]]  # by model, then by the variant's name
+    sweeps: dict[str, dict[str, Sweep]]  # by model, then by the setting's dotted path
+
+    @field_validator("ablations", "sweeps", mode="before")
+    @classmethod
+    def _entries(cls, models: Any, info: ValidationInfo) -> Any:
+        """Validated one by one, so that a misspelt key is answered with the nearest valid one."""
+        kind = Ablation if info.field_name == "ablations" else Sweep
+        if not isinstance(models, dict) or not all(isinstance(m, dict) for m in models.values()):
+            return models
+        return {
+            model: {
+                name: validate(kind, entry, f"studies.{info.field_name}.{model}.{name}")
+                for name, entry in entries.items()
+            }
+            for model, entries in models.items()
+        }
+
+    def ablations_of(self, models: Models, model: str) -> dict[str, Ablation]:
+        found = inherited(self.ablations, models, model)
+        return {slug(name): ablation for name, ablation in found.items() if ablation.enabled}
+
+    def sweeps_of(self, models: Models, model: str) -> dict[str, Sweep]:
+        found = inherited(self.sweeps, models, model)
+        return {setting: sweep for setting, sweep in found.items() if sweep.values}
+
+    def with_variant(self, models: Models, name: str) -> Models:
+        """`models`, and `name` too if it is an ablation or a sweep's point of one of them."""
+        base, _, variant = name.rpartition(JOIN)
+        if name in models or base not in models:
+            return models
+        variants = {key: found.changes for key, found in self.ablations_of(models, base).items()}
+        for setting, sweep in self.sweeps_of(models, base).items():
+            variants |= dict(point(setting, value) for value in sweep.values)
+        if variant not in variants:
+            hint = nearest(variant, variants) if variants else "Add it under `studies.ablations`."
+            raise SettingsError(f"`{base}` has no ablation or sweep point `{variant}`. {hint}")
+        return {**models, name: {**variants[variant], "base": base}}
+
+
+def inherited(entries: dict[str, dict[str, Any]], models: Models, model: str) -> dict[str, Any]:
+    """A model's entries lie over those of its `base`. Those for every model are listed last."""
+    found: dict[str, Any] = {}
+    chain: list[str] = []
+    while model in models and model not in chain:
+        chain.append(model)
+        model = models[model].get("base", "")
+    for name in reversed(chain):
+        found |= entries.get(name.lower(), {})
+    return found | {k: v for k, v in entries.get(EVERY_MODEL, {}).items() if k not in found}
+
+
+def point(setting: str, value: Any) -> Point:
+    changes = value
+    for key in reversed(setting.split(".")):
+        changes = {key: changes}
+    return Point(slug(f"{setting}-{str(value).replace('.', 'p')}"), changes)
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")
