@@ -1,9 +1,9 @@
 """`affectflow predict`, `transcribe`, `export` and `export-features`."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -143,10 +143,10 @@ def predict(args: argparse.Namespace) -> None:
     for path, dialogue in files:
         outputs.write(path, dialogue, result)
     _tell(map(outputs.one_line, notes))
-    with suppress(BrokenPipeError):  # as under `| head`
-        if not args.quiet:
-            print(outputs.describe(result))
-        leave(0)
+    if not args.quiet:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
+        print(outputs.describe(result))
+    leave(0)
 
 
 def transcribe(args: argparse.Namespace) -> None:

@@ -60,7 +60,7 @@ def gather(
         features = {m: dict(read_features(file)) for m, file in files.items() if file.is_file()}
         return Inputs(own.read_rows(paths[0]), features)
 
-    given = [file and subtitles.read_subtitles(file) for file in _pair(paths, subtitle_paths)]
+    given = [subtitles.read_subtitles(f) if f else None for f in _pair(paths, subtitle_paths)]
     found, problems = Inputs(), []
     for path, name, read in zip(paths, _names(paths), given, strict=True):
         recording = probe(path)

@@ -69,7 +69,7 @@ class Labeller:
 
     def label(self, rows: Sequence[Utterance], brought: Brought) -> list[Prediction]:
         """A prediction for each row, in their order."""
-        found = {}
+        found: dict[int, Prediction] = {}
         with tempfile.TemporaryDirectory(prefix="affectflow-") as scratch:
             shards = self.encoders.extract(rows, Path(scratch))
 
@@ -127,7 +127,8 @@ class Labeller:
                 f"on {width}. Make them as they were made for training."
             )
         lengths = [0 if array is None else len(array) for array in arrays]
-        return Column(map(self.trained.scalers[modality], present), lengths, width, None)
+        scaler = self.trained.scalers[modality]
+        return Column((scaler(array) for array in present), lengths, width, None)
 
 
 def runtime_for(device: str, threads: int | None, precision: str = "fp32") -> Runtime:

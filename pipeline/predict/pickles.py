@@ -51,9 +51,9 @@ def export_features(
     }
 
     def numbered(name: str) -> dict[str, list[int]]:
-        index = {(label,): i for i, label in enumerate(corpus.tasks[name].names)}
+        index = {label: i for i, label in enumerate(corpus.tasks[name].names)}
         return {
-            d: [index.get(u.labels.get(name, ()), -1) for u in rows]
+            d: [index[u.labels[name][0]] if name in u.labels else -1 for u in rows]
             for d, rows in dialogues.items()
         }
 

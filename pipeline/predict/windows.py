@@ -28,9 +28,12 @@ class Window(NamedTuple):
 def windows(path: str) -> Iterator[Window]:
     """Raises `Unreadable` if no part of the sound can be decoded."""
     faults = 0
-    size, done, held = SECONDS * SAMPLE_RATE, 0, np.zeros(0, np.float32)
+    size, done = SECONDS * SAMPLE_RATE, 0
+    held: np.ndarray = np.zeros(0, np.float32)
     clips = {str(t): Clip(path, t, t + SECONDS) for t in range(0, LONGEST, SECONDS)}
-    for start, item in decode_all(read_sound, clips, AudioSettings(), workers=1):
+    for start, item in decode_all(
+        read_sound, clips, AudioSettings(max_seconds=2 * SECONDS), workers=1
+    ):
         faults = faults + 1 if isinstance(item, Missing) and item.fault else 0
         if isinstance(item, Missing):
             if item in (spans.PAST_THE_END, spans.CUT_OFF):
@@ -39,7 +42,7 @@ def windows(path: str) -> Iterator[Window]:
                 if int(start) == SECONDS * (PATIENCE - 1):
                     raise Unreadable(item)
                 break
-            piece = np.zeros(size, np.float32)
+            piece: np.ndarray = np.zeros(size, np.float32)
         else:
             piece = item.data.astype(np.float32) / 32768
         held = np.concatenate([held, piece])

@@ -131,11 +131,11 @@ def test_the_page_follows_clicks_and_the_player(desk):
         clips = result(("one", video, None, None), ("two", other, 2, 3), ("", "gone.mp4", 0, 1))
         outputs.write(desk.path / "a.html", None, clips)
         page.reload()
+        player = page.locator(".player")
+        player.evaluate("p => { p.onplaying = () => { window.began = p.currentTime }; }")
         page.locator(".block").nth(1).click()
-        page.wait_for_function(
-            "p => p.currentSrc.endsWith('other.wav') && p.played.length && p.played.start(0) >= 2",
-            arg=page.query_selector(".player"),
-        )
+        assert page.wait_for_function("window.began").json_value() >= 2
+        assert player.evaluate("p => p.currentSrc").endswith("other.wav")
         assert not page.locator(".trouble").is_visible()
         page.locator(".block").nth(2).click()
         page.wait_for_selector(".trouble")

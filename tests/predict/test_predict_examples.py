@@ -34,7 +34,9 @@ def test_the_examples_train_rerun_predict_and_export(built, tmp_path, monkeypatc
     first = project.table(table)
 
     edit(examples / "gated.py", ".tanh()", ".relu()")
-    assert not any("features" in rule for rule in finished(project.run(*RUN)))
+    rules = finished(project.run(*RUN))
+    assert "train" in rules
+    assert not any("features" in rule for rule in rules)
     assert project.table(table) != first
     edit(examples / "bands.py", "np.log(", "np.log10(")
     project.run(*RUN)

@@ -9,6 +9,8 @@ from predict_kit import browsing, ffmpeg, meld_dialogue
 
 from affectflow import UserError
 from affectflow.pipeline.corpora.synthetic import write_media
+from affectflow.pipeline.media.sound import UNDECODABLE
+from affectflow.pipeline.media.source import Unreadable
 from affectflow.pipeline.predict.whisper import Whisper
 from affectflow.pipeline.predict.windows import may_be_speech, windows
 from affectflow.pipeline.runtime import Runtime
@@ -32,6 +34,16 @@ def test_windows_cover_the_sound_and_end_in_pauses(tmp_path):
     assert np.abs(np.concatenate([window.sound for window in found]) - sound).max() < 1e-4
 
 
+def test_sound_that_never_decodes_is_named_and_not_taken_for_silence(monkeypatch):
+    def decode_all(read, clips, settings, workers):
+        return ((name, UNDECODABLE) for name in clips)
+
+    monkeypatch.setattr("affectflow.pipeline.predict.windows.decode_all", decode_all)
+    with pytest.raises(Unreadable) as caught:
+        sum(1 for _ in windows("a.wav"))
+    assert caught.value.missing == UNDECODABLE
+
+
 def test_only_sound_that_swells_may_be_speech():
     time = np.arange(3 * RATE) / RATE
     assert not may_be_speech(np.sin(2 * np.pi * 50 * time) + noise(3))
@@ -42,7 +54,8 @@ def test_only_sound_that_swells_may_be_speech():
 @pytest.mark.slow
 def test_knocks_are_not_words_and_a_wrong_language_is_named(tmp_path):
     write_media(
-        tmp_path / "a.wav", sound=noise(12) * np.exp(-(np.arange(12 * RATE) % 40_000) / 900)
+        tmp_path / "a.wav",
+        sound=noise(12) * np.exp(-(np.arange(12 * RATE, dtype=np.float32) % 40_000) / 900),
     )
     path = str(tmp_path / "a.wav")
     assert Whisper(TINY, None, Runtime(), fork=False).transcribe(path, 12) == []
