@@ -2,6 +2,7 @@
 
 import sys
 
+from affectflow.pipeline.jobs import warm
 from affectflow.pipeline.plan import workflow as plan
 from affectflow.pipeline.settings.project import NAME
 
@@ -18,6 +19,11 @@ wildcard_constraints:
     extractor=NAME,
 
 
+onstart:
+    if workflow.local_exec:
+        warm.start()
+
+
 rule demo:
     """Both models on the generated corpus. This runs when no target is named."""
     localrule: True
@@ -28,3 +34,4 @@ rule demo:
 
 include: "pipeline/rules/jobs.smk"
 include: "pipeline/rules/views.smk"
+include: "pipeline/rules/studies.smk"

@@ -1,5 +1,6 @@
 # Every setting, with its default. Override them with --configfile or --config, or in a
-# config/config.yaml of your own project folder. docs/settings.md explains how they combine.
+# config/config.yaml of your own project folder. docs/settings.md explains how they combine,
+# and studies.yaml beside this file holds the ablations and sweeps.
 
 size: full              # small: lighter encoders, all from the Hugging Face Hub
 seeds: [0, 1, 2, 3, 4]  # one training run each
@@ -17,6 +18,7 @@ audio:
 
 video:
   fps: 1                # frames kept per second, and at least one per clip
+  leeway: 0.25          # a frame may be this share of a period early, where that spares decoding
   short_side: 360       # larger frames are scaled down to this many pixels
   quality: 95           # of the JPEG that each frame is kept as
   reader: av            # or decord (an extra)
@@ -117,6 +119,7 @@ models:
     lr: 2.0e-4
     betas: [0.5, 0.999]
     schedule: decay
+    init: null               # paper neutral (PyTorch's, with equal modality weights), released kaiming
     width: 128
     filters: 128             # of each of TextCNN's convolutions
     hidden: 128              # of the heads

@@ -97,6 +97,7 @@ class DeltaSettings(Section):
     """A field left at None takes the preset's value."""
 
     preset: Literal["paper", "released"] = "paper"
+    init: Literal["neutral", "kaiming"] | None = None
     width: PositiveInt = 128
     filters: PositiveInt = 128  # of each of TextCNN's convolutions
     hidden: PositiveInt = 128  # of the heads
@@ -109,6 +110,7 @@ class DeltaSettings(Section):
 
     @model_validator(mode="after")
     def _fill_from_preset(self) -> Self:
+        self.init = self.init or ("neutral" if self.preset == "paper" else "kaiming")
         for name, values in PRESETS[self.preset].items():
             section = getattr(self, name)
             unset = {key: value for key, value in values.items() if getattr(section, key) is None}

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.predict import commands as predict_commands
+from affectflow.pipeline.reports import commands as report_commands
 
 SNAKEFILE = Path(__file__).parents[1] / "Snakefile"
 
@@ -43,6 +45,9 @@ def parser() -> argparse.ArgumentParser:
     sub = commands.add_parser("clean", help="delete what no feature or result file needs")
     sub.add_argument("-n", "--dry-run", action="store_true", help="only say how much would go")
     sub.set_defaults(command=clean)
+
+    predict_commands.add(commands)
+    report_commands.add(commands)
     return top
 
 

@@ -7,8 +7,9 @@ from affectflow.pipeline.errors import SettingsError
 
 HAN = re.compile(r"[\u3400-\u9fff]")
 LATIN = re.compile(r"[a-z\u00c0-\u024f]")
-ENGLISH = frozenset(
-    ["the", "and", "you", "that", "this", "with", "have", "what", "not", "it", "is", "are", "to", "of", "be", "my", "your", "we", "they", "he", "she", "it's", "i'm", "don't", "just", "know", "like", "but", "for", "at", "can"]
+ENGLISH = re.compile(
+    "the|and|you|that|this|with|have|what|not|it|is|are|to|of|be|my|your|we|they|he|she|it's|"
+    "i'm|don't|just|know|like|but|for|at|can"
 )
 
 
@@ -19,7 +20,8 @@ def check_language(texts: Sequence[str], language: str) -> None:
         foreign = len(HAN.findall(sample)) < 0.1 * letters
     elif language == "en":
         words = re.findall(r"[\w']+", sample.replace("’", "'"))
-        rare = len(set(words)) >= 100 and sum(w in ENGLISH for w in words) < 0.04 * len(words)
+        common = sum(bool(ENGLISH.fullmatch(word)) for word in words)
+        rare = len(set(words)) >= 100 and common < 0.04 * len(words)
         foreign = rare or len(LATIN.findall(sample)) < 0.5 * letters
     else:
         foreign = False

@@ -33,8 +33,6 @@ class Runtime:
     def on_gpu(self) -> bool:
         if self.request == "cpu":
             return False
-        # Asking through NVML leaves CUDA unstarted, so that the process can still fork.
-        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
         import torch
 
         if self.request == "cuda" and not torch.cuda.is_available():
@@ -103,6 +101,9 @@ def prepare_process() -> None:
     for library in ("OMP", "MKL", "OPENBLAS", "NUMEXPR"):
         os.environ[f"{library}_NUM_THREADS"] = "1"
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # looks for a GPU without starting CUDA
+    # oneDNN keeps a plan for each shape, a thousand by default, and each batch has new shapes.
+    os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "64"
     gc.set_threshold(100_000)  # importing torch makes a million objects, and none is garbage
     if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
         # Have glibc reuse large blocks. By default each big tensor pays for fresh pages.

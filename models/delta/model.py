@@ -36,7 +36,13 @@ class DELTA(Model):
         htbi = settings.htbi
         self.htbi = HTBI(len(tasks), d, settings.dropout, htbi) if htbi.enabled else None
         self.heads = nn.ModuleList(_head(count * d, task, settings) for task in tasks.values())
-        self.apply(_initialise)
+        if settings.init == "kaiming":
+            self.apply(_initialise)
+        else:
+            # Kaiming weights saturate the softmax gate, which then keeps one random modality.
+            for scorer in self.mdw.scorers:
+                for parameter in [*scorer.parameters()][-2:]:
+                    nn.init.zeros_(parameter)
 
     def forward(self, batch: Batch) -> Output:
         h = self.encode(batch)

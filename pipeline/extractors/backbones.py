@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,7 @@ def fold_batch_norms(resnet: nn.Module) -> None:
     """Merge each batch norm into the convolution before it, which saves a pass over each map."""
     for parent in list(resnet.modules()):
         children = list(parent.named_children())
-        for (first, conv), (second, norm) in zip(children, children[1:], strict=False):
+        for (first, conv), (second, norm) in pairwise(children):
             if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                 setattr(parent, first, nn.utils.fuse_conv_bn_eval(conv, norm))
                 setattr(parent, second, nn.Identity())

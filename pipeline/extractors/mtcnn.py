@@ -18,14 +18,12 @@ class Cascade(nn.Module):
         super().__init__()
         self.min_face = min_face
         self.propose, self.refine, self.confirm = PNet(), RNet(), ONet()
-        for network in self.children():
-            network.to(memory_format=torch.channels_last)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """For (F, H, W, 3) uint8 frames: (K, 4) corners of the faces, and the (K,) frame of each."""
+        """For (F, H, W, 3) uint8 frames: the faces' (K, 4) corners and (K,) frame numbers."""
         # The sums may wrap around in a large frame, which their differences undo.
-        table = frames.cumsum(2, dtype=torch.int32).cumsum(1, dtype=torch.int32)
-        table = nn.functional.pad(table, (0, 0, 1, 0, 1, 0))
+        table = nn.functional.pad(frames, (0, 0, 1, 0, 1, 0)).int().cumsum_(2).cumsum_(1)
         boxes, frame = self.candidates(table)
 
         boxes, frame, shifts, scores = self.judge(self.refine, 24, 1, table, boxes, frame)
@@ -45,8 +43,8 @@ class Cascade(nn.Module):
         while min(height, width) * scale >= 12:
             rows = cells(table.new_zeros(1), height, int(height * scale + 1))
             columns = cells(table.new_zeros(1), width, int(width * scale + 1))
-            strips = table[:, rows[1][0]] - table[:, rows[0][0]]
-            sums = strips[:, :, columns[1][0]] - strips[:, :, columns[0][0]]
+            strips = differences(table, rows).transpose(1, 2).contiguous()
+            sums = differences(strips, columns).transpose(1, 2).contiguous()
             shifts, scores = self.propose(as_pixels(sums, rows, columns))
             frame, y, x = (scores[:, 1] >= THRESHOLDS[0]).nonzero().T
             corners = (
@@ -93,13 +91,17 @@ def cells(start: Tensor, extent: Tensor | int, size: int) -> Cells:
     return start[:, None] + edges[:, :-1] // size, start[:, None] - (-edges[:, 1:] // size)
 
 
+def differences(table: Tensor, edges: Cells) -> Tensor:
+    return table.index_select(1, edges[1][0]).sub_(table.index_select(1, edges[0][0]))
+
+
 def crops(table: Tensor, frame: Tensor, start: Tensor, extent: Tensor, size: int) -> Tensor:
     rows, columns = (cells(start[:, axis], extent[:, axis], size) for axis in (1, 0))
     flat = table.flatten(0, 2)
 
     def corner(y: Tensor, x: Tensor) -> Tensor:
         index = ((frame[:, None] * table.shape[1] + y) * table.shape[2])[:, :, None] + x[:, None]
-        return flat[index]
+        return flat.index_select(0, index.flatten()).view(*index.shape, 3)
 
     (top, bottom), (left, right) = rows, columns
     sums = corner(bottom, right) - corner(top, right) - corner(bottom, left) + corner(top, left)

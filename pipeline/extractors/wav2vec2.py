@@ -101,5 +101,5 @@ def keep_layers(network: Any, layer: int | None) -> None:
     if layer > depth:
         raise SettingsError(f"`layer` is {layer}, but this speech model has {depth} layers.")
     network.encoder.layers = network.encoder.layers[:layer]
-    if layer < depth and getattr(network.config, "do_stable_layer_norm", False):
-        network.encoder.layer_norm = nn.Identity()  # it follows the last layer only
+    if getattr(network.config, "do_stable_layer_norm", False):
+        network.encoder.layer_norm = nn.Identity()  # it comes after the hidden states

@@ -122,7 +122,7 @@ class FeaturePlan:
             "precision": self.precision,
         }
         title = f"{self.corpus.name}: fine-tuning {name}"
-        return f"work/finetune/{keys.job('finetune', title, [fetched], spec)}"
+        return f"work/finetune/{keys.job('finetune', title, [fetched], spec, imports=settings.imports)}"
 
     def extract(
         self,
@@ -142,7 +142,9 @@ class FeaturePlan:
         }
         inputs = [path for path in (source.get("media"), source.get("faces"), fetched) if path]
         title = f"{self.corpus.name}: {name}{part}"
-        key = keys.job("extract", title, inputs, spec, settings.implementation)
+        key = keys.job(
+            "extract", title, inputs, spec, settings.implementation, imports=settings.imports
+        )
         if isinstance(settings, FaceSettings):
             return f"work/faces/{key}.h5"
         return f"work/{settings.input if settings.uses_gpu else 'cpu'}_features/{key}.h5"

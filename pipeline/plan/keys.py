@@ -1,6 +1,7 @@
 """Descriptions and their keys. A key holds what its job reads, and nothing else."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -18,16 +19,25 @@ def stored(value: Any) -> str:
     return key
 
 
-def job(module: str, title: str, inputs: list[str], spec: dict[str, Any], *code: str) -> str:
+def job(
+    module: str,
+    title: str,
+    inputs: list[str],
+    spec: dict[str, Any],
+    *code: str,
+    imports: Sequence[str] = (),
+) -> str:
     """Describe a job and return its key. `code` names classes that it loads by name.
 
-    The title is for people and stays out of the key, so two names can share one job.
+    The title and the slow `imports` stay out of the key, so two names can share one job.
     """
     sources = source_hash(f"{JOBS}.{module}", *code)
     description = {"module": module, "inputs": sorted(set(inputs)), "source": sources, **spec}
     key = digest(description)
     if not description_path(key).exists():
-        write_text(description_path(key), compact({**description, "title": title}))
+        write_text(
+            description_path(key), compact({**description, "title": title, "imports": imports})
+        )
     return key
 
 
@@ -44,7 +54,7 @@ def pointer(view: str, key: str) -> str:
 
 @cache
 def stamp(path: str) -> list[int] | None:
-    """A file's size and modification time in whole seconds, which survive a copy; None if absent."""
+    """A file's size and modification time in whole seconds, as a copy keeps it, or None."""
     try:
         found = os.stat(path)  # noqa: PTH116 - called once per clip, and Path is slower
     except (FileNotFoundError, NotADirectoryError):

@@ -61,7 +61,9 @@ class ResultPlan:
             "seeds": self.settings.seeds,
             "extractors": extractors,
             "settings": {
-                **self.settings.model_dump(mode="json", exclude={"models", "extractors", "device"}),
+                **self.settings.model_dump(
+                    mode="json", exclude={"models", "extractors", "device", "studies"}
+                ),
                 "precision": self.features.precision,
                 "model": model.model_dump(mode="json", by_alias=True),
             },
@@ -101,9 +103,8 @@ class ResultPlan:
             "max_unreadable": self.settings.max_unreadable,
             "count": 64 * len(self.settings.seeds),
         }
-        return (
-            f"work/train/{keys.job('train', f'{self.corpus.name}: training {name}', inputs, spec)}"
-        )
+        title = f"{self.corpus.name}: training {name}"
+        return f"work/train/{keys.job('train', title, inputs, spec, imports=['torch._dynamo'])}"
 
     def tasks(self, name: str, model: ModelSettings) -> tuple[str, ...]:
         offered = list(self.corpus.tasks)

@@ -41,7 +41,7 @@ class Planner:
         given = workflow.config_settings
         self.project = Project(map(Path, given.configfiles), dict(given.config))
         self.device = self.project.top.device
-        self.checkpoints = checkpoints
+        self.workflow, self.checkpoints = workflow, checkpoints
         self.corpus = cache(self._corpus)
         self.key = cache(self._key)
         self.cores = MOST_THREADS
@@ -88,6 +88,8 @@ class View:
         return self.planner.key(self.describe, **dict(wildcards.items()))
 
     def inputs(self, wildcards: Any) -> list[str]:
+        # Snakemake would remember folder listings from before the pointers were written.
+        self.planner.workflow.iocache.remaining_wait_time = 0
         key = self.key(wildcards)
         pointer = keys.pointer(self.path.format(**dict(wildcards.items())), key)
         return [pointer, *described(key)["inputs"]]

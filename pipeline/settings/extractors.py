@@ -8,6 +8,13 @@ from affectflow.models.section import Section
 
 Modality = Literal["text", "audio", "video"]
 
+TRANSFORMERS = (
+    "transformers.modeling_layers",
+    "transformers.modeling_utils",
+    "transformers.generation.utils",
+)
+TEXT = (*TRANSFORMERS, "transformers.models.auto.tokenization_auto")
+
 
 class ExtractorSettings(Section):
     weights: str | None = None  # None follows `size` and `language`
@@ -15,6 +22,7 @@ class ExtractorSettings(Section):
 
     code: ClassVar[str]  # "module:Class"
     reads: ClassVar[Modality]
+    imports: ClassVar[tuple[str, ...]] = ("torch",)  # slow ones, which a run's jobs share
     uses_gpu: ClassVar[bool] = True
     follows_precision: ClassVar[bool] = True
 
@@ -35,6 +43,7 @@ class OpensmileSettings(ExtractorSettings):
 
     code = "affectflow.pipeline.extractors.opensmile:OpenSmile"
     reads = "audio"
+    imports = ("opensmile",)
     uses_gpu = follows_precision = False
 
 
@@ -42,6 +51,7 @@ class Wav2vec2Settings(ExtractorSettings):
     layer: NonNegativeInt | None = None  # None is the middle one
 
     code = "affectflow.pipeline.extractors.wav2vec2:Wav2Vec2"
+    imports = (*TRANSFORMERS, "transformers.models.auto.feature_extraction_auto")
     reads = "audio"
 
     def fill_defaults(self, size: str, language: str) -> None:
@@ -59,6 +69,7 @@ class VisextnetSettings(ExtractorSettings):
     min_face: int = Field(40, ge=12)
 
     code = "affectflow.pipeline.extractors.visextnet:VisExtNet"
+    imports = ("timm",)
     reads = "video"
 
     def fill_defaults(self, size: str, language: str) -> None:
@@ -71,12 +82,14 @@ class FaceSettings(ExtractorSettings):
     min_face: int
 
     code = "affectflow.pipeline.extractors.faces:FaceFinder"
+    imports = ("torchvision",)
     reads = "video"
     follows_precision = False
 
 
 class SwinSettings(ExtractorSettings):
     code = "affectflow.pipeline.extractors.swin:VideoSwin"
+    imports = ("torchvision",)
     reads = "video"
 
     def fill_defaults(self, size: str, language: str) -> None:
@@ -86,6 +99,7 @@ class SwinSettings(ExtractorSettings):
 
 class BertSettings(ExtractorSettings):
     code = "affectflow.pipeline.extractors.bert:Bert"
+    imports = TEXT
     reads = "text"
 
     def fill_defaults(self, size: str, language: str) -> None:
@@ -106,6 +120,7 @@ class RobertaSettings(ExtractorSettings):
     seed: NonNegativeInt = 0
 
     code = "affectflow.pipeline.extractors.roberta:Roberta"
+    imports = TEXT
     reads = "text"
 
     def fill_defaults(self, size: str, language: str) -> None:

@@ -21,9 +21,11 @@ from affectflow.pipeline.settings.extractors import (
     Modality,
 )
 from affectflow.pipeline.settings.models import MODELS, CustomModel, ModelSettings
+from affectflow.pipeline.settings.studies import StudySettings
 
 PACKAGE = Path(__file__).parents[2]
 DEFAULTS = PACKAGE / "config/config.yaml"
+STUDIES = PACKAGE / "config/studies.yaml"
 LOCAL = Path("config/config.yaml")
 NAME = r"[A-Za-z0-9][A-Za-z0-9-]*"  # of a model or an extractor
 WHOLE_PROJECT = {"device", "precision"}
@@ -43,6 +45,7 @@ class Settings(Section):
     video: VideoSettings
     extractors: dict[str, dict[str, Any]]
     models: dict[str, dict[str, Any]]
+    studies: StudySettings
 
     @field_validator("seeds")
     @classmethod
@@ -77,7 +80,7 @@ class Settings(Section):
         return bool(values.get("weights") or values.get("class"))
 
     def model(self, name: str) -> ModelSettings:
-        root, values = inherit("models", self.models, name, MODELS)
+        root, values = inherit("models", self.studies.with_variant(self.models, name), name, MODELS)
         kind = CustomModel if "class" in values else MODELS[root]
         return validate(kind, values, f"models.{name}")
 
@@ -128,7 +131,7 @@ class Project:
     def __init__(self, files: Iterable[Path] = (), values: dict[str, Any] | None = None) -> None:
         local = [LOCAL] if LOCAL.exists() and not LOCAL.samefile(DEFAULTS) else []
         given = [*map(layers.read, [*local, *files]), layers.tidy(values or {})]
-        self.layers = [layers.read(DEFAULTS), *given]
+        self.layers = [layers.read(STUDIES), layers.read(DEFAULTS), *given]
         self.of = cache(self._of)
         self.top = self.of(None)[0]
         self.top.check_variants()

@@ -36,4 +36,6 @@ def seed_epoch(seed: int, epoch: int) -> None:
 
 
 def snapshot(model: torch.nn.Module) -> dict[str, torch.Tensor]:
-    return {name: value.detach().clone() for name, value in model.state_dict().items()}
+    """A copy of all that training can change. Frozen weights are shared."""
+    frozen = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
+    return {k: value if k in frozen else value.clone() for k, value in model.state_dict().items()}

@@ -98,6 +98,7 @@ def finetune(
                 bar.update()
             score = dev_score(model, held_out, dev.labels, task, runtime)
             if all(score > epoch["dev"] for epoch in history):
+                del best  # first, so that two copies never take memory together
                 best = snapshot(model)
             history.append({"loss": total.item() / len(batches), "dev": score})
             bar.set_postfix_str(f"epoch {len(history)}: dev F1 {score:.2f}", refresh=False)

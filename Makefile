@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/installed
+
+.PHONY: demo test test-slow lint bench setup
+
+demo: $(READY)  ## both models on the generated corpus
+	$(BIN)/snakemake --cores all --quiet progress
+	@cat results/demo_comparison.md
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist worksteal
+
+test-slow: $(READY)  ## kills, SLURM, installs and real weights
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY)  ## make bench ARGS="raw/meld --repeats 3"; see docs/performance.md
+	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+setup: $(READY)
+
+$(READY): pyproject.toml envs/requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "affectflow needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement envs/requirements.txt --editable '.[dev]'
+	touch $@

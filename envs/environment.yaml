@@ -1,0 +1,9 @@
+# From the clone:  conda env create -f envs/environment.yaml && conda activate affectflow
+name: affectflow
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - --requirement requirements.txt
+      - --editable ..

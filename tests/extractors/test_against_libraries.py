@@ -1,0 +1,304 @@
+"""Each extractor equals its library's plain call on one clip, whatever else is in the batch."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import miniatures
+import plain_extractors as plain
+import tiny
+from affectflow.pipeline import weights
+from affectflow.pipeline.errors import SettingsError, WeightsError
+from affectflow.pipeline.extractors.faces import FaceFinder
+from affectflow.pipeline.extractors.pretrained import load_tensors
+from affectflow.pipeline.extractors.recipe import as_input, build
+from affectflow.pipeline.extractors.swin import load_network
+from affectflow.pipeline.items import Clip, Missing, Turn
+from affectflow.pipeline.plan.weights import record
+from affectflow.pipeline.runtime import Runtime
+from affectflow.pipeline.settings.project import Project
+from projects import DATA
+
+GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
+STORED_AS_FP16 = 1e-3
+
+
+def extractor(name, folder=None, precision="fp32", device="cpu", **values):
+    values |= {"weights": str(folder)} if folder else {}
+    settings = Project(values={"size": "small", "extractors": {name: values}}).top.extractor(name)
+    found = settings.weights and record(name, settings.weights, None)
+    recipe = {"code": settings.code, "settings": settings.model_dump(), "weights": found}
+    runtime = Runtime(precision, device)
+    built = build(recipe, runtime)
+    runtime.release()
+    return built, found and weights.locate(found)
+
+
+def assert_equal(ours, reference, tolerance=1e-4):
+    assert ours.data.shape == reference.shape
+    assert np.abs(ours.data - reference).max() <= tolerance * np.abs(reference).max()
+
+
+def assert_alone_and_batched(ours, inputs, references, tolerance=1e-4):
+    for one, batched, reference in zip(inputs, ours(inputs), references, strict=True):
+        assert_equal(batched, reference, tolerance)
+        assert_equal(ours([one])[0], reference, tolerance)
+
+
+def sounds(*seconds):
+    random = np.random.default_rng(0)
+    times = [np.arange(int(s * 16_000)) / 16_000 for s in seconds]
+    voiced = [np.sin(1400 * t) * np.sin(9 * t) + 0.1 * random.normal(size=len(t)) for t in times]
+    return [(0.3 * sound + 0.02).astype(np.float32) for sound in voiced]
+
+
+def clips(*counts):
+    random = np.random.default_rng(0)
+    small = [random.integers(0, 256, (n, 9, 12 + n, 3), np.uint8) for n in counts]
+    return [[f.repeat(8, 0).repeat(8, 1) for f in frames] for frames in small]
+
+
+def portraits():
+    """Clips with one face, with two, with a face in one frame only, and with none."""
+    one, other = (np.array(miniatures._face(mood)) for mood in miniatures.MOODS[:2])
+    both, blank = np.hstack([one, other]), np.full_like(one, 90)
+    return [[one, other], [both], [blank, other], [blank]]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("layer", [0, None, 4])
+@pytest.mark.parametrize(
+    ("family", "overrides"),
+    [
+        ("Wav2Vec2", {}),
+        (
+            "Wav2Vec2",
+            {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True},
+        ),
+        ("Hubert", {"conv_bias": True}),
+        ("WavLM", {}),
+    ],
+)
+def test_speech(tmp_path, family, overrides, layer, device):
+    tiny.speech(tmp_path, family, **overrides)
+    ours, _ = extractor("wav2vec2", tmp_path, device=device, layer=layer)
+    inputs = sounds(0.02, 0.064, 1, 0.7, 3)
+    references = list(map(plain.speech(tmp_path, layer), inputs))
+    assert_alone_and_batched(ours, inputs, references, STORED_AS_FP16)
+    assert [value.notes for value in ours(inputs[:2])] == [("padded",), ()]
+
+
+def test_a_layer_past_the_last_is_refused(encoders):
+    with pytest.raises(SettingsError, match="has 4 layers"):
+        extractor("wav2vec2", encoders / "speech", layer=5)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_bert(encoders, device):
+    ours, folder = extractor("bert", encoders / "text", device=device)
+    texts = ["!", "Wait, that’s my umbrella!", "你锁门了吗", "long " * 60]
+    turns = [Turn("d", "Ada", text) for text in texts]
+    assert_alone_and_batched(ours, turns, list(map(plain.tokens(folder), texts)), STORED_AS_FP16)
+    assert [bool(value.notes) for value in ours(turns)] == [False, False, False, True]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_roberta_reads_a_dialogue_whatever_is_beside_it(encoders, device):
+    ours, folder = extractor("roberta", encoders / "text", device=device)
+    dialogues = [
+        [Turn(name, "AB"[i % 2], f"line {i} of {name}") for i in range(turns)]
+        for name, turns in (("one", 1), ("three", 3), ("long", 20))
+    ]
+    references = [vector for turns in dialogues for vector in plain.dialogue(folder)(turns)]
+    together = ours([turn for turns in dialogues for turn in turns])
+    apart = [value for turns in dialogues for value in ours(turns)]
+    for batched, alone, reference in zip(together, apart, references, strict=True):
+        assert_equal(batched, reference)
+        assert_equal(alone, reference)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_swin_from_a_torchvision_checkpoint(tmp_path, device):
+    network = tiny.swin_network()
+    torch.save(network.state_dict(), tmp_path / "kinetics.pth")
+    ours, _ = extractor("swin", tmp_path / "kinetics.pth", device=device)
+    inputs = clips(1, 2, 3, 2)
+    assert_alone_and_batched(ours, inputs, list(map(plain.video(network), inputs)), STORED_AS_FP16)
+    assert [len(value.data) for value in ours(inputs)] == [1, 1, 2, 1]
+
+
+def test_an_inflated_swin_sees_a_still_clip_as_timm_sees_the_image():
+    from timm.models import SwinTransformer
+
+    image = SwinTransformer(embed_dim=4, depths=(2, 2, 2, 2), num_heads=(1, 1, 2, 2)).eval()
+    for parameter in image.parameters():
+        parameter.data.normal_(0, 0.3)
+    video, x = load_network(image.state_dict()), torch.randn(1, 3, 224, 224)
+    still = video.norm(video.features(video.patch_embed(x[:, :, None].repeat(1, 1, 4, 1, 1))))
+    torch.testing.assert_close(still[:, 1], image.forward_features(x), atol=1e-4, rtol=1e-4)
+
+
+def assert_same_faces(inputs, device):
+    runtime = Runtime("fp32", device)
+    finder = FaceFinder(SimpleNamespace(min_face=40), None, runtime)
+    runtime.release()
+    references = list(map(plain.detector(40), inputs))
+    for frames, found, reference in zip(inputs, finder(inputs), references, strict=True):
+        rows = sorted([i, *box] for i, boxes in enumerate(reference) for box in boxes)
+        for value in (found, finder([frames])[0]):
+            assert (value.data.tolist() if rows else value) == (rows or Missing("no face"))
+    return finder, references
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_faces_and_visextnet(encoders, device):
+    inputs = portraits()
+    finder, boxes = assert_same_faces(inputs, device)
+    assert [[len(found) for found in clip] for clip in boxes] == [[1, 1], [2], [0, 1], [0]]
+    ours, folder = extractor("visextnet", encoders / "resnet", device=device, face_size=64)
+    pairs = [
+        (frames, found.data) for frames, found in zip(inputs[:3], finder(inputs), strict=False)
+    ]
+    assert_alone_and_batched(ours, pairs, list(map(plain.faces(folder, 64), inputs[:3], boxes)))
+
+
+def test_the_largest_face_stands_for_its_frame(encoders):
+    frames, boxes = clips(2)[0], np.array([[0, 0, 0, 20, 20], [0, 9, 9, 60, 60], [1, 5, 5, 30, 30]])
+    largest, _ = extractor("visextnet", encoders / "resnet", faces="largest")
+    every, _ = extractor("visextnet", encoders / "resnet")
+    assert_equal(largest([(frames, boxes)])[0], every([(frames, boxes[1:])])[0].data)
+
+
+def test_a_transformers_backbone_keeps_its_own_preprocessing(tmp_path):
+    from transformers import ViTConfig, ViTImageProcessor, ViTModel
+
+    sizes = {"hidden_size": 8, "num_attention_heads": 2, "intermediate_size": 8}
+    network = ViTModel(ViTConfig(num_hidden_layers=1, image_size=32, **sizes)).eval()
+    processor = ViTImageProcessor(size={"height": 32, "width": 32}, image_mean=[0.2] * 3)
+    network.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    frames = clips(1)[0]
+    face = processor(Image.fromarray(frames[0][4:50, 2:40]), return_tensors="pt")
+    reference = network(**face).last_hidden_state[0, 0].detach().numpy()
+    ours, _ = extractor("visextnet", tmp_path)
+    assert_equal(ours([(frames, np.array([[0, 2, 4, 40, 50]]))])[0], reference)
+
+
+def test_opensmile_pads_what_is_too_short_and_hears_the_pitch():
+    ours, _ = extractor("opensmile")
+    tone = (0.5 * np.sin(2 * np.pi * 220 * np.arange(16_000) / 16_000)).astype(np.float32)
+    heard, short = ours([tone, tone[:320]])
+    assert_equal(heard, plain.smile()(tone), 0)
+    assert heard.data[ours.smile.feature_names.index("F0final_sma_amean")] == pytest.approx(
+        220, 0.02
+    )
+    assert short.notes == ("padded",)
+    assert np.isfinite(short.data).all()
+
+
+def test_incomplete_weights_are_refused(encoders, tmp_path):
+    import shutil
+
+    from safetensors.torch import save_file
+
+    for name, source in (("bert", "text"), ("visextnet", "resnet"), ("swin", "swin")):
+        folder = shutil.copytree(encoders / source, tmp_path / name)
+        tensors = load_tensors(encoders / source)
+        tensors.pop(max((k for k in tensors if k.endswith(".weight")), key=len))
+        save_file(tensors, folder / "model.safetensors")
+        with pytest.raises(WeightsError, match=name):
+            extractor(name, folder)
+
+
+def test_a_pickle_that_holds_code_is_not_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    torch.save({"weight": Trap()}, tmp_path / "weights.pth")
+    with pytest.raises(WeightsError, match="plain file of tensors"):
+        extractor("swin", tmp_path / "weights.pth")
+    assert not (tmp_path / "ran").exists()
+
+
+def cosine(a, b):
+    a, b = a.astype(float).ravel(), b.astype(float).ravel()
+    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
+
+
+def real(modality, step):
+    from affectflow.pipeline.media.frames import read_frames
+    from affectflow.pipeline.media.sound import read_sound
+
+    if not DATA.exists():
+        pytest.skip("the sample data is absent")
+    read = read_sound if modality == "audio" else read_frames
+    files = list(map(str, sorted(DATA.glob("meld-clips/*/*.mp4"))[::step]))
+    settings = getattr(Project().top, modality)
+    return [as_input(modality, next(read(f, [Clip(f)], settings))[1]) for f in files]
+
+
+def assert_real(name, inputs, reference, tolerance, **values):
+    ours, folder = extractor(name, **values)
+    references = reference(folder)
+    assert_alone_and_batched(ours, inputs, references, tolerance)
+    rounded = extractor(name, precision="bf16", **values)[0](inputs[:4])
+    assert min(cosine(a.data, b) for a, b in zip(rounded, references, strict=False)) >= 0.99
+
+
+@pytest.mark.slow
+def test_real_wav2vec2_from_20_ms_to_305_s():
+    speech = real("audio", 13)
+    inputs = [*speech, speech[0][8000:8320], speech[0][8000:9024]]
+    assert_real("wav2vec2", inputs, lambda f: list(map(plain.speech(f), inputs)), STORED_AS_FP16)
+
+    from transformers import AutoFeatureExtractor, AutoModel
+
+    ours, folder = extractor("wav2vec2")
+    long = np.resize(np.concatenate(speech), 305 * 16_000)
+    values = AutoFeatureExtractor.from_pretrained(folder)(long, sampling_rate=16_000)
+    with torch.no_grad():
+        network = AutoModel.from_pretrained(folder, num_hidden_layers=6)
+        reference = network(torch.tensor(values.input_values[0])[None])[0][0].numpy()
+    assert_equal(ours([speech[0], long])[1], reference, STORED_AS_FP16)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edition", ["uncased", "chinese"])
+def test_real_bert(edition):
+    texts = ["!", "Wendy, we had a deal!", "你锁门了吗？我有点担心。", "and so on " * 200]
+    turns = [Turn("d", "", text) for text in texts]
+    name = f"google-bert/bert-base-{edition}"
+    assert_real("bert", turns, lambda f: list(map(plain.tokens(f), texts)), 1e-3, weights=name)
+
+
+@pytest.mark.slow
+def test_real_swin_from_one_frame_to_305():
+    from torchvision.models.video import swin3d_t
+
+    from affectflow.pipeline.extractors.swin import inflate
+
+    def reference(folder):
+        network = swin3d_t()
+        lacking = network.load_state_dict(inflate(load_tensors(folder)), strict=False).missing_keys
+        assert all(key.startswith("head") or key.endswith("index") for key in lacking)
+        return plain.video(network)
+
+    inputs = real("video", 13)
+    inputs.append(inputs[0][:1])
+    assert_real("swin", inputs, lambda f: list(map(reference(f), inputs)), STORED_AS_FP16)
+    ours, folder = extractor("swin")
+    long = (inputs[0] * 305)[:305]
+    assert_equal(ours([inputs[1], long])[1], reference(folder)(long), STORED_AS_FP16)
+
+
+@pytest.mark.slow
+def test_real_faces_and_resnet():
+    frames = real("video", 8)
+    finder, boxes = assert_same_faces(frames, "cpu")
+    pairs = [(clip, found.data) for clip, found in zip(frames, finder(frames), strict=True)]
+    assert_real("visextnet", pairs, lambda f: list(map(plain.faces(f), frames, boxes)), 1e-4)

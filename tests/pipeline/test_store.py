@@ -1,0 +1,86 @@
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from affectflow.pipeline.errors import DamagedError, UserError
+from affectflow.pipeline.items import Missing, Value
+from affectflow.pipeline.plan.shards import shard
+from affectflow.pipeline.store import Shard, Store, write_shard
+
+IDS = st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=12)
+
+
+def example(path):
+    random = np.random.default_rng(0)
+    items = {f"u{i}": Value(random.normal(size=(i + 1, 8)).astype("f2")) for i in range(6)}
+    write_shard(path, [*items.items(), ("gone", Missing("no face"))], {"layer": 6}, sequence=True)
+    return items
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.dictionaries(IDS, st.integers(0, 5), max_size=8), st.booleans())
+def test_what_is_written_is_read(tmp_path_factory, lengths, sequence):
+    path, random = tmp_path_factory.mktemp("store") / "shard.h5", np.random.default_rng(0)
+    items = {
+        name: Value(random.normal(size=(n, 3) if sequence else 3), ("padded",) * (n % 2), n / 2)
+        if n
+        else Missing("broken", fault=True)
+        for name, n in lengths.items()
+    }
+    write_shard(path, items.items(), {"a": 1}, sequence)
+    assert set(Store([path])) == {name for name, n in lengths.items() if n}
+    for name, item in items.items():
+        np.testing.assert_equal(tuple(Shard(path).item(name)), tuple(item))
+
+
+def test_h5py_alone_reads_a_shard(tmp_path):
+    items = example(tmp_path / "shard.h5")
+    with h5py.File(tmp_path / "shard.h5") as file:
+        i = list(file["ids"].asstr("utf-8")).index("u3")
+        start, end = file["offsets"][i : i + 2]
+        np.testing.assert_array_equal(file["data"][start:end], items["u3"].data)
+        assert file.attrs["format"] == 1
+
+
+def test_no_damage_is_ever_served(tmp_path):
+    items = example(tmp_path / "shard.h5")
+    whole = (tmp_path / "shard.h5").read_bytes()
+    used = np.flatnonzero(np.frombuffer(whole, np.uint8))
+    caught = 0
+    for trial, place in enumerate(np.random.default_rng(0).choice(used, 200)):
+        flipped = whole[:place] + bytes([whole[place] ^ 0x10]) + whole[place + 1 :]
+        (path := tmp_path / f"{trial}.h5").write_bytes(flipped if trial % 10 else whole[:place])
+        try:
+            store = Store([path])
+            np.testing.assert_equal(dict(store), {name: v.data for name, v in items.items()})
+            assert store.missing == {"gone": Missing("no face")}
+        except DamagedError:
+            caught += 1
+        path.unlink()
+    assert caught > 150
+
+
+def test_a_failed_write_leaves_nothing(tmp_path):
+    items = [("a", Value(np.ones(3))), ("b", Value(np.ones(4)))]
+    with pytest.raises(UserError, match="one width"):
+        write_shard(tmp_path / "shard.h5", items, {}, sequence=False)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_later_format_asks_for_an_upgrade(tmp_path):
+    example(tmp_path / "shard.h5")
+    with h5py.File(tmp_path / "shard.h5", "r+") as file:
+        file.attrs["format"] = 2
+    with pytest.raises(UserError, match="Upgrade"):
+        Shard(tmp_path / "shard.h5")
+
+
+@settings(derandomize=True)
+@given(st.lists(st.integers(0, 40), max_size=80), st.integers(1, 20))
+def test_a_new_dialogue_changes_only_the_shard_that_it_joins(rows, size):
+    before, after = (set(map(tuple, shard(r, str, size))) for r in (rows, [*rows, 99, 99]))
+    assert len(before - after) <= 1
+    assert sorted(row for part in after for row in part) == sorted([*rows, 99, 99])
+    assert all(len(part) <= size or len(set(part)) == 1 for part in after)
