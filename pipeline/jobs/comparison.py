@@ -10,4 +10,4 @@ def run(job: Job) -> None:
     document = comparison([Result(path) for path in job.spec["order"]])
     formats.publish(document, job)
     print(formats.terminal(document, document.tables[0]))
-    print(f"Per-class scores and the notes on each row are in {job.output}.\n")
+    print(f"Per-class scores and departures from the papers are in {job.output}.\n")

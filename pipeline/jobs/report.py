@@ -6,4 +6,4 @@ from affectflow.pipeline.reports.page import page
 
 
 def run(job: Job) -> None:
-    write_text(job.output, page(job.spec["records"], job.spec["reading"]))
+    write_text(job.output, page(job.spec["records"], job.spec["corpora"]))

@@ -158,15 +158,18 @@ def report(planner: Planner) -> str:
         for path in named[target]() if target in named else [os.path.relpath(target)]:
             coming |= records_behind(planner, path)
     records = records_on_disk() | coming
-    names = {
-        Path(path).stem.rpartition("_")[0] for path in records if "studies" not in Path(path).parts
-    }
-    spec = {
-        "records": dict(sorted(records.items())),
-        "reading": {name: planner.project.of(name)[1].model_dump() for name in sorted(names)},
-        "assets": assets(),
-    }
+    settings = {}
+    for name in sorted(set(map(corpus_of, records))):
+        general, reading = planner.project.of(name)
+        settings[name] = {"reading": reading.model_dump(), "order": general.studies.compare}
+    spec = {"records": dict(sorted(records.items())), "corpora": settings, "assets": assets()}
     return keys.job("report", "Writing the report", list(coming), spec)
+
+
+def corpus_of(record: str) -> str:
+    path = Path(record)
+    of_a_model = path.parent.name == "studies" and not path.stem.endswith("_comparison")
+    return path.stem.rsplit("_", 2 if of_a_model else 1)[0]
 
 
 PATTERNS: dict[str, Callable[..., str]] = {
@@ -190,10 +193,11 @@ def records_behind(planner: Planner, target: str) -> dict[str, str]:
 
 
 def records_on_disk() -> dict[str, str]:
+    """A study counts while its table exists."""
+    studies = (RESULTS / "studies").glob("*_*.json")
+    paths = [path for path in studies if (RESULTS / f"{path.stem}.md").exists()]
     found = {}
-    for path in (
-        p for folder in ("", "dev", "studies") for p in (RESULTS / folder).glob("*_*.json")
-    ):
+    for path in [*paths, *RESULTS.glob("*_*.json"), *RESULTS.glob("dev/*_*.json")]:
         try:
             record = read_json(path)
             found[str(path)] = record.get("provenance", record)["key"]

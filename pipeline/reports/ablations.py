@@ -40,10 +40,9 @@ def ablations(
             for metric in metrics:
                 cells += [result.score("test", task, metric), found.get(metric)]
             own = [caveat for caveat in result.caveats if caveat not in shared]
-            about = (
-                ["the same as the full model here, whose runs it shares."] if name else [departures]
-            )
-            rows.append(Row(cells=cells, note=" ".join(about * same + own)))
+            if name and same:
+                own.append("The same as the full model here, whose runs it shares.")
+            rows.append(Row(cells=cells, note=" ".join(own), detail="" if name else departures))
         for entry in theirs.entries:
             cells = [cell for metric in metrics for cell in (entry.score(task, metric), None)]
             if any(cells):

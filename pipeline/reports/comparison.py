@@ -20,8 +20,8 @@ class Line(NamedTuple):
     source: str
     on_test: str
     score: Callable[..., Score | None]  # of a task, a metric and perhaps a class
-    note: str  # for the first table
-    caveats: str  # for every table
+    detail: str  # for the first table
+    note: str  # for every table
 
 
 def comparison(results: list[Result]) -> Document:
@@ -55,7 +55,8 @@ def summary(owners: dict[str, Result], lines: list[Line], notes: list[str]) -> T
         Row(
             cells=[line.name, line.source, line.on_test, *(line.score(*pair) for pair in wanted)],
             kind=line.kind,
-            note=f"{line.note} {line.caveats}".strip(),
+            note=line.note,
+            detail=line.detail,
         )
         for line in lines
     ]
@@ -72,7 +73,7 @@ def per_class(task: str, owner: Result, lines: list[Line], notes: list[str]) -> 
         scores += [line.score(task, metric) for metric in overall]
         if any(scores):
             cells = [line.name, line.source, *scores]
-            rows.append(Row(cells=cells, kind=line.kind, note=line.caveats))
+            rows.append(Row(cells=cells, kind=line.kind, note=line.note))
     counts = [*support.values(), *[None] * len(overall)]
     rows.append(Row(cells=["Support", "test utterances", *counts], kind="reference"))
     columns = [Column(name="Model"), Column(name="Source")]
@@ -98,5 +99,5 @@ def majority(owners: dict[str, Result]) -> Line:
         return Score(mean=found[task][metric] if label is None else found[task][metric][label])
 
     train = "the first fold's train split" if owner.protocol["folds"] else "train"
-    note = f"always answers {' and '.join(answers)}, the commonest in {train}."
-    return Line("Majority class", "reference", "no model", "no", score, note, "")
+    note = f"Always answers {' and '.join(answers)}, the commonest in {train}."
+    return Line("Majority class", "reference", "no model", "no", score, "", note)

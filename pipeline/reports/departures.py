@@ -24,13 +24,13 @@ def paper_of(result: Result) -> dict[str, Any]:
 def standing(result: Result) -> Standing:
     if not (paper := paper_of(result)):
         inputs = "; ".join(f"{m}: {encoder(e)}" for m, e in result.provenance["extractors"].items())
-        return Standing("ours", f"run here, with no claim to match a paper. Reads {inputs}.")
+        return Standing("ours", f"Run here, with no claim to match a paper. Reads {inputs}.")
     changed = list(changed_settings(result, paper))
     if reasons := list(obstacles(result, paper)):
-        source, note = "ours, not a reproduction", f"not a reproduction: {'; '.join(reasons)}."
+        source, note = "ours, not a reproduction", f"Not a reproduction: {'; '.join(reasons)}."
     else:
         source = "ours, other settings" if changed else "ours"
-        note = "the paper's corpus, split, modalities and encoders."
+        note = "The paper's corpus, split, modalities and encoders."
     if changed:
         note += f" Settings that differ from {paper['settings_from']}: {', '.join(changed)}."
     values = result.provenance["settings"]["model"]
@@ -56,9 +56,8 @@ def obstacles(result: Result, paper: dict[str, Any]) -> Iterator[str]:
             continue
         if not matches(record, wanted):
             yield f"{modality} from {encoder(record)} in place of {wanted['what']}"
-            continue
         for key, value in wanted.get("settings", {}).items():
-            if (ours := record["settings"].get(key)) != value:
+            if (ours := record.get("settings", {}).get(key, value)) != value:
                 yield f"{modality} with {key} {ours} in place of {value}"
 
 

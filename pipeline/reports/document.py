@@ -43,7 +43,8 @@ class Column(BaseModel):
 class Row(BaseModel):
     cells: list[Cell]
     kind: Literal["ours", "published", "reference"] = "ours"
-    note: str = ""
+    note: str = ""  # a caveat or a source, shown wherever the row is
+    detail: str = ""  # how it was made, and how that departs from its paper
 
 
 class Table(BaseModel):
@@ -61,13 +62,17 @@ class Table(BaseModel):
         columns = zip(*(row.cells for row in self.rows), strict=True)
         return [not all(isinstance(cell, str) for cell in cells) for cells in columns]
 
-    def row_notes(self) -> list[str]:
-        """Rows that have the same note share one line."""
-        names: dict[str, list[str]] = {}
+    def row_notes(self, field: Literal["note", "detail"] = "note") -> list[str]:
+        """Rows that say the same share one line."""
+        names: dict[tuple[str, str], list[str]] = {}
         for row in self.rows:
-            if row.note:
-                names.setdefault(row.note, []).append(str(row.cells[0]))
-        return [f"{', '.join(rows)}: {note}" for note, rows in names.items()]
+            if text := getattr(row, field):
+                prefix = "Published " * (row.kind == "published")
+                names.setdefault((prefix, text), []).append(str(row.cells[0]))
+        return [f"{prefix}{', '.join(rows)}: {text}" for (prefix, text), rows in names.items()]
+
+    def footnotes(self) -> list[str]:
+        return [*self.notes, *self.row_notes(), *self.row_notes("detail")]
 
 
 class Series(BaseModel):

@@ -61,7 +61,12 @@ def spreadsheet(document: Document) -> tuple[list[str], list[list[Any]]]:
                 line |= {
                     f"{column.title}{suffix}": value for suffix, value in numbers(cell).items()
                 }
-            notes = [*document.caveats * (row.kind != "published"), row.note, *table.notes]
+            notes = [
+                *document.caveats * (row.kind != "published"),
+                *table.notes,
+                row.note,
+                row.detail,
+            ]
             lines.append(line | {"notes": " ".join(filter(None, notes))})
     titles = ["table", *(column.title for table in document.tables for column in table.columns)]
     used = {name for line in lines for name in line}
@@ -82,7 +87,8 @@ def numbers(cell: Cell) -> dict[str, Any]:
 
 def terminal(document: Document, table: Table) -> str:
     """One table with its caveats. A column that says the same on every row is dropped."""
-    grid = [[column.group for column in table.columns]] * bool(table.groups())
+    heads = [name if i == 0 else "" for name, span in table.groups() for i in range(span)]
+    grid = [heads] if heads else []
     grid.append([column.name for column in table.columns])
     grid += [[shown(cell) for cell in row.cells] for row in table.rows]
     columns = []
@@ -92,7 +98,8 @@ def terminal(document: Document, table: Table) -> str:
             gaps = [" " * (max(map(width, cells)) - width(cell)) for cell in cells]
             columns.append([g + c if numeric else c + g for c, g in zip(cells, gaps, strict=True)])
     lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
-    notes = [textwrap.fill(escaping.one_line(note), 100) for note in document.caveats + table.notes]
+    notes = [*document.caveats, *table.notes, *table.row_notes()]
+    notes = [textwrap.fill(escaping.one_line(note), 100) for note in notes]
     return "\n".join(
         ["", escaping.one_line(f"{document.title}. {table.title}"), "", *lines, "", *notes]
     )

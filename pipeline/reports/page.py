@@ -12,13 +12,13 @@ from affectflow.pipeline.reports.comparison import comparison
 from affectflow.pipeline.reports.departures import flat, plain, pretrained, standing
 from affectflow.pipeline.reports.document import Column, Document, Panel, Row, Table
 from affectflow.pipeline.reports.formats import templates
-from affectflow.pipeline.reports.result import METRIC_NAMES, Result, over_seeds
+from affectflow.pipeline.reports.result import METRIC_NAMES, Result, over_seeds, shared_caveats
 
 ERRORS = 6  # shown per model and task
 
 
-def page(records: dict[str, str], reading: dict[str, Any]) -> str:
-    """`records` has the key of each result and study, by its path."""
+def page(records: dict[str, str], corpora: dict[str, Any]) -> str:
+    """`records` has the key of each result and study by its path, and `corpora` their settings."""
     results: dict[str, list[Result]] = defaultdict(list)
     studies: dict[str, list[Document]] = defaultdict(list)
     for path in map(Path, records):
@@ -29,7 +29,7 @@ def page(records: dict[str, str], reading: dict[str, Any]) -> str:
             study = Document.model_validate_json(path.read_bytes())
             studies[study.corpus].append(study)
     sections = [
-        section(name, results[name], studies[name], records, reading.get(name, {}))
+        section(name, results[name], studies[name], records, **corpora[name])
         for name in sorted({*results, *studies})
     ]
     helpers = {"plot": plot, "data_url": data_url, "flat": flat, "plain": plain}
@@ -43,7 +43,13 @@ def section(
     studies: list[Document],
     records: dict[str, str],
     reading: dict[str, Any],
+    order: list[str],
 ) -> dict[str, Any]:
+    def rank(model: str) -> tuple[int, str]:
+        return order.index(model) if model in order else len(order), model
+
+    results = sorted(results, key=lambda result: rank(result.model))
+    studies = sorted(studies, key=lambda study: rank(study.heading.split()[-1]))
     # A study's first result is its full model. The others are shown in its tables alone.
     varied = {path for study in studies for path in list(study.results)[1:]}
     own = [result for result in results if str(result.path) not in varied]
@@ -56,7 +62,7 @@ def section(
             result.protocol["folds"],
         ]
         same_rows[compact([*rows, result.protocol.get("split_seed")])].append(result)
-    models = {result.model: result for result in [*(r for r in own if r not in tested), *tested]}
+    models = {r.model: r for r in own} | {r.model: r for r in tested}
     return {
         "name": name,
         "comparisons": [comparison(group) for group in same_rows.values()],
@@ -73,14 +79,17 @@ def section(
 def dev_scores(results: list[Result]) -> Table:
     tasks = {task: result.metrics(task) for result in results for task in result.tasks}
     wanted = [(task, metric) for task, metrics in tasks.items() for metric in metrics]
-    rows = [
-        Row(cells=[r.model, *(r.score("dev", *pair) for pair in wanted)], note=" ".join(r.caveats))
-        for r in results
-    ]
+    shared, rows = shared_caveats(results), []
+    for result in results:
+        own = " ".join(caveat for caveat in result.caveats if caveat not in shared)
+        rows.append(Row(cells=[result.model, *(result.score("dev", *w) for w in wanted)], note=own))
     columns = [Column(group=task, name=METRIC_NAMES[metric]) for task, metric in wanted]
     note = f"{over_seeds(results)} Each run's epoch was chosen on dev, so these are optimistic."
     return Table(
-        title="Dev scores", columns=[Column(name="Model"), *columns], rows=rows, notes=[note]
+        title="Dev scores",
+        columns=[Column(name="Model"), *columns],
+        rows=rows,
+        notes=[*shared, note],
     )
 
 

@@ -5,7 +5,7 @@ affectflow.models.odpfa:ODPFA:
   corpora: [meld, iemocap]
   encoders:
     text:
-      what: a fine-tuned RoBERTa
+      what: EmoBERTa's fine-tuned RoBERTa-large
       class: Roberta
       weights: [FacebookAI/roberta-large]
       finetuned: true

@@ -57,7 +57,7 @@ def beside(by_reader: dict[str, Any], results: list[Result]) -> Published:
     entries = []
     for row in found.get("rows", []):
         source = data["sources"][row["source"]]
-        note = f"published in {source['cite']}. Epoch chosen on test: {source['on_test']}."
+        note = f"From {source['cite']}. Epoch chosen on test: {source['on_test']}."
         f1 = dict(zip(classes, row.get("f1", []), strict=False))
         scores = {task: row[task] for task in ("emotion", "intent") if task in row}
         name = f"published: {source['name']}"

@@ -47,7 +47,7 @@ def sweeps(
         "epoch was chosen on dev too, so these scores are optimistic.",
         *(advice(full, axis) for axis in axes),
         *left_out_note(left_out),
-        f"{full.model}: {standing(full).note}",
+        f"Source of every row: {standing(full).source}.",
     ]
     return Document(
         heading=f"Sweeps of {full.model}",

@@ -1,0 +1,141 @@
+import numpy as np
+import pytest
+from reports_kit import HOSTILE, make_result
+from scipy import stats
+from sklearn.metrics import f1_score
+
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.files import write_json
+from affectflow.pipeline.reports import bootstrap
+from affectflow.pipeline.reports.pair import pair
+from affectflow.pipeline.reports.result import Result, find
+from affectflow.pipeline.settings.studies import Bootstrap
+
+
+def noisy(dice, truth, right, seeds):
+    kept = dice.random((seeds, len(truth))) < right
+    return np.where(kept, truth, (truth + dice.integers(1, 3, kept.shape)) % 3)
+
+
+def interval(truth, a, b, dialogues, **settings):
+    a, b = (bootstrap.by_dialogue(np.array(truth), np.array(x), dialogues, 3) for x in (a, b))
+    return bootstrap.interval(a, b, Bootstrap(**settings), same_seeds=len(a) == len(b))
+
+
+def test_interval_matches_scipy_on_dialogues_of_unequal_length():
+    dice = np.random.default_rng(0)
+    dialogues = np.repeat(np.arange(60), dice.integers(1, 12, 60))
+    truth = dice.integers(0, 3, len(dialogues))
+    a = noisy(dice, truth, 0.6, 1)
+    b = noisy(dice, truth, dice.random(60)[dialogues], 1)  # its errors cluster
+    gains = np.bincount(dialogues, (b[0] == truth) * 1.0 - (a[0] == truth))
+
+    expected = stats.bootstrap(
+        (gains, np.bincount(dialogues)),
+        lambda gain, size, axis: 100 * gain.sum(axis) / size.sum(axis),
+        paired=True,
+        method="percentile",
+        n_resamples=20_000,
+        confidence_level=0.9,
+        random_state=1,
+    ).confidence_interval
+    found = interval(truth, a, b, dialogues, resamples=20_000, level=0.9)["accuracy"]
+    assert (found.low, found.high) == pytest.approx(expected, abs=0.3)
+
+
+def test_a_resample_scores_as_scikit_learn_does_on_the_repeated_rows():
+    dice = np.random.default_rng(1)
+    dialogues, truth = np.repeat(np.arange(4), 6), dice.integers(0, 3, 24)
+    answers, drawn = noisy(dice, truth, 0.6, 3), np.array([2, 0, 1, 1])
+    totals = bootstrap.by_dialogue(truth, answers, dialogues, 3)
+    found = bootstrap.means(totals, drawn[None] * 1.0, np.array([[2.0, 0, 1]]))
+
+    rows = np.repeat(np.arange(24), drawn[dialogues])
+    for metric, average in ((1, "weighted"), (2, "macro")):
+        scores = [f1_score(truth[rows], answers[s, rows], average=average) for s in (0, 0, 2)]
+        assert found[metric, 0] == pytest.approx(100 * np.mean(scores))
+
+
+def test_dialogues_are_drawn_whole():
+    """B gains all of one dialogue of two, so a quarter of the draws gain 0 and a quarter 100."""
+    found = interval([0] * 100, [[1] * 100], [[0] * 50 + [1] * 50], [0] * 50 + [1] * 50)["accuracy"]
+    assert (found.points, found.low, found.high, found.clear) == (50, 0, 100, False)
+
+
+@pytest.mark.parametrize("seeds_of_a", [1, 2])
+def test_seeds_are_drawn_too(seeds_of_a):
+    """Every dialogue is alike, and only one of B's two seeds gains."""
+    found = interval([0] * 40, [[1] * 40] * seeds_of_a, [[0] * 40, [1] * 40], range(40))["accuracy"]
+    assert (found.points, found.low, found.high) == (50, 0, 100)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_symmetry_identity_and_order(seed):
+    dice = np.random.default_rng(seed)
+    truth, dialogues = dice.integers(0, 3, 90), dice.integers(0, 20, 90)
+    a, b, order = noisy(dice, truth, 0.5, 3), noisy(dice, truth, 0.7, 3), dice.permutation(90)
+    found = interval(truth, a, b, dialogues, resamples=250)
+
+    assert (
+        interval(truth[order], a[:, order], b[:, order], dialogues[order], resamples=250) == found
+    )
+    assert interval(truth, a, b, dialogues, resamples=250, seed=1) != found
+    for metric, back in interval(truth, b, a, dialogues, resamples=250).items():
+        assert (-back.high, -back.low) == pytest.approx((found[metric].low, found[metric].high))
+    for same in interval(truth, a, a, dialogues, resamples=250).values():
+        assert str(same) == "+0.00 [+0.00, +0.00]"
+
+
+def test_equally_good_models_are_seldom_told_apart_and_unequal_ones_are():
+    def clear(seed, right):
+        dice = np.random.default_rng(seed)
+        truth = dice.integers(0, 3, 300)
+        a, b = noisy(dice, truth, 0.6, 3), noisy(dice, truth, right, 3)
+        return interval(truth, a, b, np.arange(300) // 5, resamples=200)["weighted_f1"].clear
+
+    assert sum(clear(seed, 0.6) for seed in range(100)) <= 8
+    assert all(clear(seed, 0.8) for seed in range(10))
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_differences_read_back_from_files_equal_those_of_the_scores(tmp_path, multilabel):
+    truth = [[0, 1], [1], [2], [1, 2]] if multilabel else [0, 1, 2, 1]
+    first = [[[1, 2], [], [2], [1]], truth] if multilabel else [[1, 1, 0, 2], truth]
+    a = make_result(tmp_path, truth, first, HOSTILE, multilabel=multilabel)
+    b = make_result(tmp_path, truth, [truth], HOSTILE, multilabel=multilabel, name="b")
+
+    found = bootstrap.differences(a, b, "emotion", Bootstrap())
+    for metric in a.metrics("emotion"):
+        gap = 100 - a.score("test", "emotion", metric).mean
+        assert gap > 0
+        assert found[metric].points == pytest.approx(gap)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"truth": [0, 1], "answers": [[0, 1]]}, "different test rows"),
+        ({"truth": [0, 1, 1]}, "different test rows"),
+        ({"dialogues": [0, 0, 0]}, "different test rows"),
+        ({"tasks": ["intent"]}, "no task"),
+    ],
+)
+def test_results_that_cannot_be_paired_are_refused(tmp_path, other, message):
+    usual = {"truth": [0, 1, 2], "answers": [[0, 1, 1]]}
+    a, b = make_result(tmp_path, **usual), make_result(tmp_path, **usual | other, name="b")
+    with pytest.raises(UserError, match=message):
+        pair(a, b, Bootstrap())
+
+
+def test_what_is_not_a_whole_test_result_is_named(tmp_path):
+    a = make_result(tmp_path, [0, 1], [[0, 1]])
+    write_json(tmp_path / "dev.json", {k: v for k, v in a.record.items() if k != "test"})
+    with pytest.raises(UserError, match="dev scores only"):
+        pair(a, Result(tmp_path / "dev.json"), Bootstrap())
+    with pytest.raises(UserError, match="no result"):
+        find(str(tmp_path / "absent"))
+    with pytest.raises(UserError, match="not a result"):
+        find(str(a.folder / "utterances.json"))
+    (a.folder / "seed0/predictions.csv").write_text("id\n")
+    with pytest.raises(UserError, match="damaged"):
+        pair(a, a, Bootstrap())
