@@ -63,7 +63,7 @@ def sweeps(planner: Planner, corpus: str, model: str) -> str:
         )
 
     def value_in(name: str, setting: str) -> Any:
-        values = settings.model(name).model_dump(mode="json", by_alias=True)
+        values: Any = settings.model(name).model_dump(mode="json", by_alias=True)
         return reduce(lambda found, part: (found or {}).get(part), setting.split("."), values)
 
     results, axes, left_out = {path: key}, [], []

@@ -46,9 +46,9 @@ def by_dialogue(
     """(seeds, dialogues, counts), with the dialogues in the order of their names."""
     names, index = np.unique(dialogues, return_inverse=True)
     counts = np.stack([tally(truth, answers, classes) for answers in predicted])
-    totals = np.zeros((len(counts), len(names), counts.shape[2]))
-    np.add.at(totals, (slice(None), index), counts)
-    return totals
+    totals = np.zeros((len(names), len(counts), counts.shape[2]))
+    np.add.at(totals, index, counts.swapaxes(0, 1))
+    return np.ascontiguousarray(totals.swapaxes(0, 1))
 
 
 def interval(

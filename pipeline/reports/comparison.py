@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -84,7 +84,8 @@ def per_class(task: str, owner: Result, lines: list[Line], notes: list[str]) -> 
 
 def majority(owners: dict[str, Result]) -> Line:
     """Always answering with the commonest class of train."""
-    found, answers = {}, []
+    found: dict[str, dict[str, Any]] = {}
+    answers = []
     for task, owner in owners.items():
         names, multilabel, prior = (owner.tasks[task][k] for k in ("names", "multilabel", "prior"))
         truth = encode([row["labels"].get(task) for row in owner.utterances], names, multilabel)

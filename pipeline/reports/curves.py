@@ -52,7 +52,7 @@ def modality_weights(result: Result, runs: dict[str, History]) -> list[Panel]:
             key = f"weight/{task}/{modality}"
             values = [[e["watched"][key] for e in epoch if key in e["watched"]] for epoch in epochs]
             if values and all(values):
-                x = list(range(1, len(values) + 1))
+                x = [epoch[0]["epoch"] for epoch in epochs]
                 means, spread = list(map(fmean, values)), list(map(pstdev, values))
                 series.append(Series(name=modality, x=x, y=means, spread=spread))
         title = f"Modality weights: {task}"

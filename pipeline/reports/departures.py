@@ -98,7 +98,7 @@ def changed_settings(result: Result, paper: dict[str, Any]) -> Iterator[str]:
 
 
 def flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for key, value in values.items():
         nested = isinstance(value, dict)
         found |= flat(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

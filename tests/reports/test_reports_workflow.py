@@ -107,6 +107,11 @@ def test_ablations_say_what_is_left_out_and_what_is_shared(paper):
     assert [row["table"] for row in rows if "second" in row["Variant"]] == ["Test scores: intent"]
 
 
+def test_one_task_and_one_modality_leave_delta_nothing_more_to_train(paper, tmp_path):
+    output = paper.copy(tmp_path / "copy").run("-n", "results/folded_delta_ablations.md")
+    assert listed(output) == {"train": 1, "result": 1, "ablations": 1}
+
+
 def test_sweeps_show_dev_scores_and_score_no_point_on_test(paper):
     rows = paper.table("results/two_tasks_delta_sweeps.csv")
     assert [row["Value"] for row in rows] == ["1 (current)", "2"]
