@@ -28,8 +28,7 @@ rule demo:
     """Both models on the generated corpus. This runs when no target is named."""
     localrule: True
     input:
-        "results/demo_odpfa.json",
-        "results/demo_delta.json",
+        "results/demo_comparison.md",
 
 
 include: "pipeline/rules/jobs.smk"

@@ -4,7 +4,6 @@ Each function loads a network once, and returns a function from one input to its
 """
 
 import numpy as np
-import torch
 from PIL import Image
 
 
@@ -19,10 +18,9 @@ def speech(weights, layer=None, device="cpu"):
     from transformers import AutoFeatureExtractor, AutoModel
 
     prepare = AutoFeatureExtractor.from_pretrained(weights)
-    network = AutoModel.from_pretrained(weights).to(device).eval()
+    network = AutoModel.from_pretrained(weights).to(device).eval().requires_grad_(False)
     layer = network.config.num_hidden_layers // 2 if layer is None else layer
 
-    @torch.no_grad()
     def encode(sound):
         sound = np.pad(sound, (0, max(0, 400 - len(sound))))  # the network's shortest input
         values = prepare(sound, sampling_rate=16_000, return_tensors="pt").input_values
@@ -36,9 +34,8 @@ def tokens(weights, device="cpu"):
     from transformers import AutoModel, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(weights)
-    network = AutoModel.from_pretrained(weights).to(device).eval()
+    network = AutoModel.from_pretrained(weights).to(device).eval().requires_grad_(False)
 
-    @torch.no_grad()
     def encode(text):
         inputs = tokenizer(text, truncation=True, return_tensors="pt").to(device)
         return network(**inputs).last_hidden_state[0].cpu().numpy()
@@ -48,14 +45,14 @@ def tokens(weights, device="cpu"):
 
 def dialogue(weights, device="cpu"):
     """One vector for each turn of one dialogue."""
+    import torch
     from transformers import AutoModel, AutoTokenizer
 
     from affectflow.pipeline.extractors.passages import whole_dialogue
 
     tokenizer = AutoTokenizer.from_pretrained(weights)
-    network = AutoModel.from_pretrained(weights).to(device).eval()
+    network = AutoModel.from_pretrained(weights).to(device).eval().requires_grad_(False)
 
-    @torch.no_grad()
     def encode(turns):
         vectors = []
         for piece in whole_dialogue(turns, tokenizer, min(512, tokenizer.model_max_length)):
@@ -86,12 +83,13 @@ def faces(weights, size=160, device="cpu"):
     import json
 
     import timm
+    import torch
     from torchvision import transforms
 
     name = json.loads((weights / "config.json").read_text())["architecture"]
     network = timm.create_model(name, checkpoint_path=weights / "model.safetensors")
     network.reset_classifier(0)
-    network.to(device).eval()
+    network.to(device).eval().requires_grad_(False)
     config = timm.data.resolve_model_data_config(network)
     prepare = transforms.Compose(
         [
@@ -101,7 +99,6 @@ def faces(weights, size=160, device="cpu"):
         ]
     )
 
-    @torch.no_grad()
     def encode(frames, boxes):
         crops = [
             prepare(Image.fromarray(frame).crop(box))
@@ -118,16 +115,36 @@ def faces(weights, size=160, device="cpu"):
 
 def video(network, device="cpu"):
     """`network` is a torchvision Video Swin, read at its final norm during a whole forward pass."""
+    import torch
     from torchvision.models.video import Swin3D_T_Weights
 
     prepare = Swin3D_T_Weights.KINETICS400_V1.transforms()
     seen = []
-    network.to(device).eval().norm.register_forward_hook(lambda *call: seen.append(call[2]))
+    network.to(device).eval().requires_grad_(False).norm.register_forward_hook(
+        lambda *call: seen.append(call[2])
+    )
 
-    @torch.no_grad()
     def encode(frames):
         frames = frames + frames[-1:] * (len(frames) % 2)
         network(prepare(torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2))[None].to(device))
         return seen.pop()[0].mean((1, 2)).cpu().numpy()
 
     return encode
+
+
+def for_settings(name, settings, weights, device, min_face=20):
+    """The plain call that stands for an extractor of one utterance."""
+    if name == "opensmile":
+        return smile(settings.feature_set)
+    if name == "wav2vec2":
+        return speech(weights, settings.layer, device)
+    if name == "bert":
+        return tokens(weights, device)
+    if name == "visextnet":
+        detect, encode = detector(min_face, device), faces(weights, settings.face_size, device)
+        return lambda frames: encode(frames, detect(frames))
+
+    from affectflow.pipeline.extractors.pretrained import load_tensors
+    from affectflow.pipeline.extractors.swin import load_network
+
+    return video(load_network(load_tensors(weights)), device)

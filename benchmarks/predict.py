@@ -6,20 +6,16 @@ codecs and sizes. Needs ffmpeg on the PATH, and psutil.
 
 import argparse
 import itertools
-import resource
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pysubs2
 
 from affectflow.pipeline.predict.inputs import probe
+from measure import AFFECTFLOW, measure
 
-COMMAND = [sys.executable, "-P", "-c", "from affectflow.pipeline.cli import main; main()"]
 CUE_SECONDS = 3.2  # the mean length of an utterance in MELD
 WORDS = ("You know I was there for you.", "Who was that?", "I wish I could, but I have made plans.")
 
@@ -49,34 +45,6 @@ def write_subtitles(seconds: float, output: Path) -> None:
     file.save(str(output))
 
 
-def memory(root: psutil.Process) -> int:
-    """Of the process tree. On Linux, a page that forks share counts once."""
-    total = 0
-    with suppress(psutil.Error):
-        for process in (root, *root.children(recursive=True)):
-            with suppress(psutil.Error):
-                linux = sys.platform == "linux"
-                total += process.memory_full_info().pss if linux else process.memory_info().rss
-    return total
-
-
-def measure(arguments: list[str]) -> tuple[float, float, int]:
-    """Wall seconds, CPU seconds and peak bytes."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen([*COMMAND, "predict", *arguments])
-    while True:
-        try:
-            status = process.wait(0.5)
-            break
-        except psutil.TimeoutExpired:
-            peak = max(peak, memory(process))
-    if status:
-        sys.exit(status)
-    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    return time.perf_counter() - started, cpu, peak
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", metavar="MODEL_DIR")
@@ -96,7 +64,9 @@ def main() -> None:
                 ["--whisper", args.whisper] if args.whisper else ["--subtitles", str(subtitles)]
             )
             output = ["--quiet", "-o", f"{folder}/labels.csv"]
-            wall, cpu, peak = measure([args.model, str(recording), *speech, *output, *passed_on])
+            wall, cpu, peak = measure(
+                [*AFFECTFLOW, "predict", args.model, str(recording), *speech, *output, *passed_on]
+            )
         cells = f"{wall:.1f} | {cpu:.1f} | {seconds / wall:.1f} | {peak / 1e9:.2f}"
         print(f"| {name} | {cells} |", flush=True)
 

@@ -24,6 +24,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--gpus", type=int, default=0, help="GPUs that the job was given")
+    parser.add_argument("--since", type=float, default=time.time(), help="when the job was begun")
     args = parser.parse_args(arguments)
 
     prepare_process()
@@ -31,7 +32,7 @@ def main(arguments: list[str]) -> int:
     device = os.environ.get("AFFECTFLOW_DEVICE", "auto")
     device = "cuda" if args.gpus and device == "auto" else device
     runtime = Runtime(spec.get("precision", "fp32"), device, args.threads)
-    started, problem = time.monotonic(), None
+    problem = None
     try:
         module = import_module(f"{__package__}.{spec['module']}")
         gc.freeze()  # forked workers would copy every page that a collection touches
@@ -39,7 +40,7 @@ def main(arguments: list[str]) -> int:
     except Exception as error:
         problem = f"error: {spec['title']}: {explain(error)}"
         print(f"\n{problem}\n", file=sys.stderr)
-    outcome = problem or f"done in {time.monotonic() - started:.1f} s"
+    outcome = problem or f"done in {time.time() - args.since:.2f} s"
     args.log.write_text(f"{spec['title']}\nthreads: {args.threads}\n{outcome}\n", "utf-8")
     return 1 if problem else 0
 

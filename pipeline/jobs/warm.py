@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -53,7 +54,9 @@ def ask(arguments: list[str]) -> int:
         except OSError:
             return runner.main(arguments)  # the server has gone, and the job does not need it
         try:
-            socket.send_fds(connection, [json.dumps(arguments).encode()], [1, 2])
+            socket.send_fds(
+                connection, [json.dumps([*arguments, f"--since={time.time()}"]).encode()], [1, 2]
+            )
             status = connection.recv(1)
         except ConnectionError:
             pass

@@ -56,8 +56,8 @@ class ResultPlan:
             "model": name,
             "trained": trained,
             "parts": parts,
-            "truth": self.truth(parts),
-            "counts": self.counts(),
+            "truth": self.truth(parts, tasks),
+            "counts": self.counts(tasks),
             "seeds": self.settings.seeds,
             "extractors": extractors,
             "settings": {
@@ -139,13 +139,14 @@ class ResultPlan:
             rows.append([u.id, split[u.id], dialogue[u.id], u.speaker, labels])
         return keys.stored(rows)
 
-    def _truth(self, parts: tuple[str, ...]) -> str:
+    def _truth(self, parts: tuple[str, ...], tasks: tuple[str, ...]) -> str:
         rows = [u for u in self.corpus.utterances if self.settings.folds or u.split in parts]
-        return keys.stored([[u.id, u.dialogue, u.speaker, u.text, u.labels] for u in rows])
+        labelled = ((u, {task: u.labels[task] for task in tasks if task in u.labels}) for u in rows)
+        return keys.stored([[u.id, u.dialogue, u.speaker, u.text, found] for u, found in labelled])
 
-    def counts(self) -> dict[str, Any]:
+    def counts(self, tasks: tuple[str, ...]) -> dict[str, Any]:
         """Labelled utterances. In cross-validation, each is scored once as dev and once as test."""
-        labelled = [u for u in self.corpus.utterances if u.labels]
+        labelled = [u for u in self.corpus.utterances if u.labels.keys() & set(tasks)]
         if folds := self.settings.folds:
             train = round(len(labelled) * (folds - 2) / folds)
             return {"train": train, "dev": len(labelled), "test": len(labelled)}

@@ -1,6 +1,5 @@
 """Utterances to features, by the workflow's own stages. Shards on disk keep memory flat."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,9 +10,9 @@ from typing import Any
 
 from affectflow.pipeline.corpora.corpus import Utterance
 from affectflow.pipeline.extractors.base import Extractor
+from affectflow.pipeline.extractors.feeding import Media, Texts, feed
 from affectflow.pipeline.extractors.recipe import build
-from affectflow.pipeline.items import Item, Turn
-from affectflow.pipeline.jobs.extract import CHUNK, Chunk, Media, cut, on_processes
+from affectflow.pipeline.items import Turn
 from affectflow.pipeline.media.frames import read_frames
 from affectflow.pipeline.media.pool import decode_all
 from affectflow.pipeline.media.settings import AudioSettings, VideoSettings
@@ -50,12 +49,17 @@ class Encoders:
                     self.loaded[role] = build(recipe, self.runtime)
         for modality in present:
             if modality == "text":
-                self._run("text", _Dialogues(rows), scratch)
+                turns = {
+                    str(i): Turn(r.dialogue, r.speaker, r.text)
+                    for i, r in enumerate(rows)
+                    if r.text
+                }
+                self._run("text", Texts(turns), scratch)
                 continue
-            spec = {"modality": modality, "media": str(scratch / f"decoded {modality}.h5")}
+            media, faces = scratch / f"decoded {modality}.h5", None
             if "faces" in self.recipes[modality]:
-                spec["faces"] = str(self._run("faces", Media(spec), scratch))
-            self._run(modality, Media(spec), scratch)
+                faces = self._run("faces", Media(modality, media), scratch)
+            self._run(modality, Media(modality, media, faces), scratch)
         return {modality: Shard(scratch / f"{modality}.h5") for modality in present}
 
     @contextmanager
@@ -82,32 +86,8 @@ class Encoders:
             finally:
                 stop.set()
 
-    def _run(self, role: str, source: "_Dialogues | Media", scratch: Path) -> Path:
-        extractor, recipe = self.loaded[role], self.recipes[role]
-        chunks = cut(source.units, CHUNK[recipe["modality"]])
-        items = on_processes(
-            lambda chunk: list(zip(chunk, source.encode(extractor, chunk), strict=True)),
-            chunks,
-            self.runtime.threads if self.fork and not self.runtime.on_gpu else 1,
-        )
-        items = tracked(items, role, sum(map(len, chunks)), "utterances")
-        write_shard(scratch / f"{role}.h5", items, recipe, extractor.sequence)
+    def _run(self, role: str, source: Texts | Media, scratch: Path) -> Path:
+        extractor = self.loaded[role]
+        items = feed(extractor, source, role, self.fork)
+        write_shard(scratch / f"{role}.h5", items, self.recipes[role], extractor.sequence)
         return scratch / f"{role}.h5"
-
-
-class _Dialogues:
-    """The rows that have text, as `Media` offers those that have media."""
-
-    def __init__(self, rows: Sequence[Utterance]) -> None:
-        self.turns = {
-            str(i): Turn(row.dialogue, row.speaker, row.text)
-            for i, row in enumerate(rows)
-            if row.text
-        }
-        members = defaultdict(list)
-        for name, turn in self.turns.items():
-            members[turn.dialogue].append(name)
-        self.units = [(ids, sum(len(self.turns[i].text) for i in ids)) for ids in members.values()]
-
-    def encode(self, extractor: Extractor, chunk: Chunk) -> list[Item]:
-        return extractor([self.turns[name] for name in chunk])

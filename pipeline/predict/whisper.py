@@ -14,8 +14,8 @@ import torch
 
 from affectflow.pipeline import weights
 from affectflow.pipeline.errors import UserError, WeightsError
+from affectflow.pipeline.extractors.feeding import in_order
 from affectflow.pipeline.items import SAMPLE_RATE
-from affectflow.pipeline.jobs.extract import in_order
 from affectflow.pipeline.parallel import forked
 from affectflow.pipeline.predict.cues import Cue, spoken
 from affectflow.pipeline.predict.windows import SECONDS, Window, may_be_speech, windows

@@ -1,0 +1,248 @@
+"""The plain baseline and affectflow side by side, per stage and from raw files to result.
+
+Both get the same clips, weights, frame rate, epochs and cores. Every repeat starts from empty
+folders. Exits with an error if the features disagree. Needs ffmpeg on the PATH.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import yaml
+
+import affectflow
+from affectflow.pipeline.files import described, read_json
+from affectflow.pipeline.plan import machine
+from affectflow.pipeline.settings import layers
+from measure import AFFECTFLOW, measure
+
+HERE = Path(__file__).resolve().parent
+STAGES = {
+    "odpfa": ["opensmile", "visextnet", "finetune", "roberta", "odpfa"],
+    "delta": ["wav2vec2", "swin", "bert", "delta"],
+}
+NEURAL = ["visextnet", "roberta", "wav2vec2", "swin", "bert"]
+THROUGHPUT = """
+import sys, torch
+from torch.utils.benchmark import Timer
+n = 8192 if sys.argv[1] == "cuda" else 2048
+a = torch.randn(n, n, device=sys.argv[1]).to(torch.bfloat16 if sys.argv[2] == "bf16" else torch.float)
+timer = Timer("a @ a", globals={"a": a}, num_threads=int(sys.argv[3]))
+print(2 * n**3 / timer.blocked_autorange(min_run_time=1).median)
+"""
+
+
+def arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", help="a corpus (default: the demo)")
+    parser.add_argument("--models", nargs="+", default=list(STAGES), choices=list(STAGES))
+    parser.add_argument("--precisions", nargs="+", choices=["bf16", "fp32"])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=8, help="of each model, with no early stop")
+    parser.add_argument("--quick", action="store_true", help="one repeat, of one or two epochs")
+    parser.add_argument("--decode-only", action="store_true")
+    parser.add_argument("--cores", type=int, default=machine.usable_cores())
+    parser.add_argument("--device", default="cuda" if machine.gpus("auto") else "cpu")
+    parser.add_argument("--configfile", type=Path, help="settings for both sides")
+    args = parser.parse_args()
+    args.precisions = args.precisions or ["bf16", "fp32"][not machine.has_bf16(args.device) :]
+    if args.quick:
+        args.repeats, args.epochs, args.precisions = 1, 2, args.precisions[:1]
+    args.corpus = args.folder.resolve().name if args.folder else "demo"
+    return args
+
+
+class Bench:
+    def __init__(self, args, root):
+        self.args, self.root = args, root
+        self.seconds = defaultdict(list)  # by side and row, one value per repeat
+        self.peaks = defaultdict(int)
+        self.agreement, self.scores = {}, {}
+        training = {"epochs": args.epochs, "patience": 0}
+        self.settings = layers.merge(
+            {"size": "small", "device": args.device, "models": dict.fromkeys(STAGES, training)},
+            {"extractors": {"roberta": {"epochs": 1}}} if args.quick else {},
+            {"corpora": {args.corpus: {"path": str(args.folder.resolve())}}} if args.folder else {},
+            layers.read(args.configfile) if args.configfile else {},
+        )
+
+    def project(self, name, precision):
+        folder = self.root / name
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "config").mkdir(parents=True)
+        (folder / "config/config.yaml").write_text(
+            yaml.safe_dump(self.settings | {"precision": precision})
+        )
+        os.chdir(folder)
+        self.clips = len(affectflow.read_corpus(self.args.corpus).utterances)  # unpacks, untimed
+        return folder
+
+    def timed(self, command):
+        with Path("output.txt").open("w") as output:
+            try:
+                return measure(command, stdout=output, stderr=output)
+            except subprocess.CalledProcessError:
+                sys.exit(Path("output.txt").read_text()[-4000:])
+
+    def baseline(self):
+        args, taken = self.args, {}
+        self.project("baseline", "fp32")
+        models = [] if args.decode_only else args.models
+        for stage in ["decode", *(stage for model in models for stage in STAGES[model])]:
+            cost = self.timed(
+                [sys.executable, HERE / "baseline.py", stage, args.corpus, args.cores]
+            )
+            taken[stage] = cost.seconds
+            self.peaks["baseline"] = max(self.peaks["baseline"], cost.peak_bytes)
+            print(f"baseline, {stage}: {cost.seconds:.1f} s", file=sys.stderr)
+        for model in models:
+            taken[f"raw to {model}"] = sum(taken[stage] for stage in ["decode", *STAGES[model]])
+            histories = map(read_json, Path("baseline", model).glob("seed*/history.json"))
+            self.scores["baseline", model] = [max(e["score"] for e in h) for h in histories]
+        self.record("baseline", taken)
+
+    def ours(self, precision, check):
+        args, taken = self.args, {}
+        for model in [None] if args.decode_only else args.models:
+            self.project("affectflow", precision)
+            targets = [f"results/{args.corpus}_{model}.json"] if model else decoded(args.corpus)
+            cost = self.timed([*AFFECTFLOW, "run", "--cores", args.cores, *targets])
+            print(f"{precision}, {model or 'decode'}: {cost.seconds:.1f} s", file=sys.stderr)
+            self.peaks[precision] = max(self.peaks[precision], cost.peak_bytes)
+            if not model:
+                taken["decode"] = cost.seconds
+                continue
+            taken |= stage_seconds(model) | {f"raw to {model}": cost.seconds}
+            histories = map(read_json, Path("results").glob("*/seed*/history.json"))
+            self.scores[precision, model] = [max(e["score"] for e in h) for h in histories]
+            if check:
+                features = self.root / "baseline/baseline"
+                self.timed([sys.executable, HERE / "agreement.py", args.corpus, model, features])
+                for name, found in read_json("agreement.json").items():
+                    self.agreement[precision, name] = found
+        self.record(precision, taken)
+
+    def record(self, side, taken):
+        if neural := [taken[stage] for stage in NEURAL if stage in taken]:
+            taken["neural extractors"] = sum(neural)
+        for row, seconds in taken.items():
+            self.seconds[side, row].append(seconds)
+
+    def report(self):
+        args = self.args
+        print(f"\n{args.corpus}: {self.clips:,} utterances, {args.epochs} epochs, ", end="")
+        print(f"{args.repeats} repeat(s), {args.cores} cores of {processor()}, {args.device}\n")
+        table(
+            [
+                "Stage",
+                "Baseline s",
+                *(f"{p} {unit}" for p in args.precisions for unit in ("s", "ratio")),
+            ],
+            [self.timing(row) for side, row in list(self.seconds) if side == "baseline"],
+        )
+        table(["Side", "Peak GB"], [[side, f"{b / 1e9:.1f}"] for side, b in self.peaks.items()])
+        table(
+            ["Side", "Model", "Dev score over seeds"],
+            [
+                [*key, f"{statistics.mean(s):.1f} ± {statistics.pstdev(s):.1f}"]
+                for key, s in self.scores.items()
+            ],
+        )
+        peak = {p: throughput(args, p) for p in {precision for precision, _ in self.agreement}}
+        table(
+            ["Precision", "Extractor", "Largest error", "Lowest cosine", "Within tolerance",
+             "Cosine to baseline", "Share of matrix throughput"],
+            [
+                [p, name, f"{found['error']:.0e}", f"{found['lowest']:.4f}", found["passed"],
+                 f"{found['end_to_end']:.3f}",
+                 f"{found['flop'] / statistics.median(self.seconds[p, name]) / peak[p]:.0%} "
+                 f"of {peak[p] / 1e12:.2f} TFLOP/s" if "flop" in found else ""]
+                for (p, name), found in self.agreement.items()
+            ],
+        )  # fmt: skip
+
+    def timing(self, row):
+        theirs = self.seconds["baseline", row]
+        cells = [row, f"{statistics.median(theirs):.1f}"]
+        for precision in self.args.precisions:
+            ours = self.seconds[precision, row]
+            ratios = [a / b for a, b in zip(theirs, ours, strict=True)]
+            spread = f" ({min(ratios):.1f} to {max(ratios):.1f})" * (len(ratios) > 1)
+            cells += [f"{statistics.median(ours):.1f}", f"{statistics.median(ratios):.1f}×{spread}"]
+        return cells
+
+
+def decoded(corpus):
+    from affectflow.pipeline.plan.features import FeaturePlan
+    from affectflow.pipeline.settings.project import Project
+
+    plan = FeaturePlan(affectflow.read_corpus(corpus), Project().of(corpus)[0], "fp32")
+    return [path for modality in ("audio", "video") for path, _ in plan.decoded(modality)]
+
+
+def stage_seconds(model):
+    """For how long some job of each stage was running, its imports and loading included."""
+    spans = defaultdict(list)
+    for log in Path("logs").glob("*.log"):
+        title, end = described(log.stem)["title"], log.stat().st_mtime
+        words = re.sub(r", shard.*", "", title).rpartition(": ")[2].split()
+        names = {
+            "decoding": "decode",
+            "faces": "visextnet",
+            "fine-tuning": "finetune",
+            "training": model,
+        }
+        seconds = float(re.search(r"done in (\S+) s", log.read_text())[1])
+        spans[names.get(words[0], words[0])].append((end - seconds, end))
+    described.cache_clear()
+    taken = {}
+    for stage, found in spans.items():
+        taken[stage] = reached = 0
+        for start, end in sorted(found):
+            taken[stage] += max(0, end - max(start, reached))
+            reached = max(reached, end)
+    return taken
+
+
+def throughput(args, precision):
+    command = [sys.executable, "-c", THROUGHPUT, args.device, precision, str(args.cores)]
+    return float(subprocess.check_output(command))
+
+
+def processor():
+    info = Path("/proc/cpuinfo")
+    named = info.exists() and re.search(r"model name\s*: (.*)", info.read_text())
+    return named[1] if named else platform.machine()
+
+
+def table(header, rows):
+    if rows:
+        for cells in (header, ["---"] * len(header), *rows):
+            print("| " + " | ".join(map(str, cells)) + " |")
+        print()
+
+
+def main():
+    args = arguments()
+    with tempfile.TemporaryDirectory(prefix="affectflow-bench-") as root:
+        bench = Bench(args, Path(root))
+        for repeat in range(args.repeats):
+            bench.baseline()
+            for precision in args.precisions:
+                bench.ours(precision, check=repeat == 0)
+        bench.report()
+    if failed := [key for key, found in bench.agreement.items() if not found["passed"]]:
+        sys.exit(f"Features differ from the plain call's: {json.dumps(failed)}")
+
+
+if __name__ == "__main__":
+    main()
