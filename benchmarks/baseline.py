@@ -167,7 +167,9 @@ class Baseline:
         experiment, runtime = Experiment(recipe, table, stores), Runtime("fp32", self.device)
         for seed in self.settings.seeds:
             (folder := OUT / name / f"seed{seed}").mkdir(parents=True)
-            experiment.run(seed, runtime, Checkpoint(folder / "last.pt"), nullcontext, folder)
+            experiment.run(
+                seed, runtime, Checkpoint(folder / "last.pt"), lambda *_: nullcontext(), folder
+            )
 
 
 class Arrays(dict):

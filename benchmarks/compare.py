@@ -35,7 +35,8 @@ THROUGHPUT = """
 import sys, torch
 from torch.utils.benchmark import Timer
 n = 8192 if sys.argv[1] == "cuda" else 2048
-a = torch.randn(n, n, device=sys.argv[1]).to(torch.bfloat16 if sys.argv[2] == "bf16" else torch.float)
+dtype = torch.bfloat16 if sys.argv[2] == "bf16" else torch.float
+a = torch.randn(n, n, device=sys.argv[1], dtype=dtype)
 timer = Timer("a @ a", globals={"a": a}, num_threads=int(sys.argv[3]))
 print(2 * n**3 / timer.blocked_autorange(min_run_time=1).median)
 """

@@ -7,6 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from affectflow.pipeline.errors import SettingsError
+from affectflow.pipeline.files import content_hash
+
+
+def code_hash(code: str) -> str | None:
+    """What a trained model remembers of a user's own file, to notice when it has changed."""
+    file = Path(code.rpartition(":")[0])
+    return content_hash(file) if file.suffix == ".py" and file.is_file() else None
 
 
 def load_class(code: str, base: type) -> Any:

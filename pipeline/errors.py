@@ -21,4 +21,9 @@ class DamagedError(UserError):
     """A stored file no longer holds what was written."""
 
     def __str__(self) -> str:
-        return f"{self.args[0]} is damaged. Delete it and run the workflow again to rebuild it."
+        path = self.args[0]
+        if path.suffix == ".h5":
+            remedy = f"Delete work/*/{path.name} and {path.parent}.json, then run again."
+        else:
+            remedy = "Copy it again, or delete work/runs, work/train and its result, and train."
+        return f"{path} is damaged. {remedy}"

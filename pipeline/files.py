@@ -5,12 +5,13 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+PACKAGE = Path(__file__).parents[1]
 WORK = Path("work")
 
 
@@ -21,7 +22,7 @@ def replacing(path: Path) -> Iterator[Path]:
     The name is unique because jobs outlive a killed Snakemake, so two can write at once.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    draft = _draft_name(path)
     try:
         yield draft
         if draft.is_dir():
@@ -31,9 +32,13 @@ def replacing(path: Path) -> Iterator[Path]:
         remove(draft)
 
 
+def _draft_name(path: Path) -> Path:
+    return path.with_name(f".{path.name.lstrip('.')[:100]}.{uuid.uuid4().hex[:8]}.part")
+
+
 def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
+        shutil.rmtree(path.rename(_draft_name(path)))  # half a folder must never keep its name
     else:
         path.unlink(missing_ok=True)
 
@@ -66,6 +71,18 @@ def compact(value: Any) -> str:
 def digest(value: Any) -> str:
     """A short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def file_hash(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def content_hash(path: Path, of_file: Callable[[Path], str] = file_hash) -> str:
+    """Of a file, or of all the files in a folder that are not hidden."""
+    files = {f.relative_to(path).as_posix(): f for f in (path, *path.rglob("*")) if f.is_file()}
+    shown = (name for name in files if name == "." or "/." not in f"/{name}")
+    return digest({name: of_file(files[name]) for name in shown})
 
 
 def description_path(key: str) -> Path:

@@ -5,6 +5,7 @@ import gc
 import itertools
 import os
 import platform
+import sys
 import tempfile
 import time
 from dataclasses import dataclass, field
@@ -120,7 +121,10 @@ def claim(places: dict[str, int], folder: Path) -> tuple[int, Any]:
     from filelock import FileLock, Timeout
 
     folder.mkdir(mode=0o700, exist_ok=True)
+    tries = itertools.count()
     while True:
+        if next(tries) == 50:
+            print("Waiting for another job to leave a GPU.", file=sys.stderr)
         for place, (index, name) in itertools.product(
             range(max(places.values())), enumerate(places)
         ):

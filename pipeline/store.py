@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -70,8 +71,7 @@ class Shard:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self.path.stat()  # an absent or forbidden file is not a damaged one
-        try:
+        with self._checked():
             file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
             if (version := file.attrs["format"]) > FORMAT:
                 raise UserError(f"{path} has format {version}. Upgrade affectflow to read it.")
@@ -80,12 +80,19 @@ class Shard:
             self.offsets, self.checksums = file["offsets"][:].tolist(), file["crc32"][:].tolist()
             details = json.loads(file["details"][0])
             self.data = file["data"] if self.index else None
-        except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
-            raise DamagedError(self.path) from error
         self.settings: dict[str, Any] = details["settings"]
         self.missing = {name: Missing(**why) for name, why in details["missing"].items()}
         self.notes: dict[str, list[str]] = details["notes"]
         self.seconds: dict[str, float] = details["seconds"]
+
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, KeyError, ValueError, RuntimeError, TypeError) as error:
+            if getattr(error, "errno", None):  # the system failed, as with too many open files
+                raise
+            raise DamagedError(self.path) from error
 
     def rows(self, name: str) -> int:
         """How many rows an utterance has; 0 when it is missing."""
@@ -95,10 +102,8 @@ class Shard:
     def read(self, name: str) -> np.ndarray:
         i = self.index[name]
         assert self.data is not None
-        try:
+        with self._checked():
             rows = self.data[self.offsets[i] : self.offsets[i + 1]]
-        except (OSError, ValueError, RuntimeError) as error:
-            raise DamagedError(self.path) from error
         if zlib.crc32(rows.data) != self.checksums[i]:
             raise DamagedError(self.path)
         return rows if self.sequence else rows[0]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from affectflow.pipeline.errors import WeightsError
+from affectflow.pipeline.files import content_hash
 
 KINETICS = {
     "torchvision/swin3d_t": "Swin3D_T_Weights",
@@ -29,6 +30,11 @@ def locate(record: dict[str, Any]) -> Path:
             raise WeightsError(
                 f"The weights {record['path']} do not exist. Run from the workflow's folder, or "
                 "make a model self-contained with `affectflow export`."
+            )
+        if "hash" in record and content_hash(Path(record["path"])) != record["hash"]:
+            raise WeightsError(
+                f"The weights {record['path']} are no longer those that were recorded. Put them "
+                "back, or run the workflow again to use the new ones."
             )
         return Path(record["path"])
     name = record["name"]

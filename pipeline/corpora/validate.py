@@ -51,10 +51,33 @@ def check_labels(source: Source, corpus: Corpus) -> None:
                 f"The task `{task}` of {corpus.root} has {len(names)} class(es), and needs two. "
                 f"Label more rows, or leave it out of {source.setting('tasks')}."
             )
+        _check_test_shapes_nothing(source, corpus, task)
     main = next(iter(corpus.tasks))
     labelled = {row.split for row in corpus.utterances if main in row.labels}
     if bare := [split for split in SPLITS if split not in labelled]:
         raise CorpusError(
             f"The {bare[0]} split of {corpus.root} has no row with a label for `{main}`. Label "
             "some, or move labelled rows into it. `affectflow predict` takes unlabelled rows."
+        )
+
+
+def _check_test_shapes_nothing(source: Source, corpus: Corpus, task: str) -> None:
+    """A model's classes, and whether it gives several at once, may not come from test labels."""
+    rows = [row for row in corpus.utterances if task in row.labels]
+    seen = {row.labels[task] for row in rows if row.split != "test"}
+    if not seen:
+        return
+    if max(map(len, seen)) == 1 and (odd := [row for row in rows if len(row.labels[task]) > 1]):
+        raise CorpusError(
+            f"{len(odd):,} test row(s) of {corpus.root} have several labels for `{task}`, and no "
+            f"train or dev row has (first: {odd[0].id}). Give them one each."
+        )
+    names = {name for labels in seen for name in labels}
+    found_in_table = corpus.protocol["reader"] in ("table", "mine")
+    odd = [row for row in rows if not names.issuperset(row.labels[task])]
+    if odd and found_in_table and task not in source.settings.labels:
+        raise CorpusError(
+            f"{len(odd):,} test row(s) of {corpus.root} have a class of `{task}` that no train or "
+            f"dev row has (first: {odd[0].id}, with {'|'.join(odd[0].labels[task])}). Correct "
+            f"them, or list the classes in {source.setting('labels')}."
         )

@@ -1,6 +1,7 @@
 """Feeding a whole shard to an extractor in chunks, on every core or with a GPU kept busy."""
 
 import os
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,7 @@ from affectflow.pipeline.store import Shard
 # How much one call takes on a CPU: characters, samples, or bytes of JPEG.
 CHUNK = {"text": 16_000, "audio": 1_000_000, "video": 2_000_000}
 GPU_FACTOR = 4
+GPU_FEEDERS = 4  # threads, which mostly wait for the GPU or for one another
 
 Chunk = list[str]  # utterance ids
 Results = list[tuple[str, Item]]
@@ -65,13 +67,16 @@ def feed(
 ) -> Iterator[tuple[str, Item]]:
     """Each utterance's features, in an order and in batches that the cores do not change."""
     runtime = extractor.runtime
+    torch = sys.modules.get("torch")
+    # A user's class may have started CUDA without asking the runtime, and CUDA cannot fork.
+    fork = fork and not (torch and torch.cuda.is_initialized())
 
     def work(chunk: Chunk) -> Results:
         return list(zip(chunk, source.encode(extractor, chunk), strict=True))
 
     chunks = cut(source.units, CHUNK[source.modality] * (GPU_FACTOR if runtime.claimed_gpu else 1))
     if runtime.claimed_gpu:
-        threads = min(4, 2 * runtime.threads) if extractor.concurrent else 1
+        threads = GPU_FEEDERS if extractor.concurrent else 1
         items = on_threads(work, chunks, threads, runtime.enter_thread)
     else:
         items = on_processes(work, chunks, runtime.threads if fork else 1)

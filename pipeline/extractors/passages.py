@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from affectflow.pipeline.items import Turn
 
+# RoBERTa reads "’s" as three bytes and "'s" as one word, and corpora mix the two.
+PLAIN = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "…": "...", "—": "--", "–": "-"})
+
 
 class Passage(NamedTuple):
     tokens: list[int]
@@ -97,7 +100,8 @@ def grow(sizes: list[int], start: int, end: int, limit: int, sides: str) -> tupl
 
 
 def line(speaker: str, text: str) -> str:
-    return f"{speaker}: {text.strip()}" if speaker else text.strip()
+    said = " ".join(text.translate(PLAIN).split())
+    return f"{speaker}: {said}" if speaker else said
 
 
 def tokenize(tokenizer: Any, texts: list[str]) -> list[list[int]]:

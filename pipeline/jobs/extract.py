@@ -11,6 +11,8 @@ from affectflow.pipeline.jobs import Job
 from affectflow.pipeline.provenance import versions
 from affectflow.pipeline.store import Shard, write_shard
 
+RECIPE = ("modality", "code", "code_hash", "settings", "precision", "weights")
+
 
 def run(job: Job) -> None:
     spec, recipe = job.spec, recipe_of(job.spec)
@@ -22,7 +24,7 @@ def run(job: Job) -> None:
 
 
 def recipe_of(spec: dict[str, Any]) -> dict[str, Any]:
-    recipe = {key: spec[key] for key in ("modality", "code", "settings", "precision", "weights")}
+    recipe = {key: spec[key] for key in RECIPE}
     if path := spec["weights"] and Path(spec["weights"]):
         recipe["weights"] = read_json(path / "weights.json" if path.is_dir() else path)
     if "faces" in spec:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from affectflow.pipeline.corpora.npz import read_features
 from affectflow.pipeline.errors import CorpusError
-from affectflow.pipeline.files import described
+from affectflow.pipeline.files import content_hash, described
 from affectflow.pipeline.items import Value
 from affectflow.pipeline.jobs import Job
 from affectflow.pipeline.store import write_shard
@@ -12,6 +12,8 @@ from affectflow.pipeline.store import write_shard
 
 def run(job: Job) -> None:
     path, ids = job.spec["path"], described(job.spec["ids"])
+    if content_hash(Path(path)) != job.spec["hash"]:
+        raise CorpusError(f"{path} changed during the run. Run the same command again.")
     features = read_features(Path(path))
     found = [name for name in ids if name in features]
     if not found:

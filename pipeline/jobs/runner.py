@@ -14,6 +14,7 @@ from typing import NoReturn
 from affectflow.pipeline.errors import DamagedError, UserError
 from affectflow.pipeline.files import described
 from affectflow.pipeline.jobs import Job
+from affectflow.pipeline.plan.sources import source_hash
 from affectflow.pipeline.runtime import Runtime, prepare_process
 
 
@@ -34,7 +35,10 @@ def main(arguments: list[str]) -> int:
     runtime = Runtime(spec.get("precision", "fp32"), device, args.threads)
     problem = None
     try:
-        module = import_module(f"{__package__}.{spec['module']}")
+        name = f"{__package__}.{spec['module']}"
+        if source_hash(name, *spec["classes"]) != spec["source"]:
+            raise UserError("its source code changed during the run. Run the same command again.")
+        module = import_module(name)
         gc.freeze()  # forked workers would copy every page that a collection touches
         module.run(Job(args.key, spec, args.output, runtime))
     except Exception as error:

@@ -49,8 +49,8 @@ def train_runs(
 
     recipe = job.spec["recipe"]
     experiment = Experiment(recipe, described(fold["table"]), stores)
-    epochs, threads = recipe["training"]["epochs"], job.runtime.threads
-    done = FORK.RawArray("i", len(runs))
+    threads = job.runtime.threads
+    done, planned = FORK.RawArray("i", len(runs)), FORK.RawArray("i", len(runs))
     cores = FORK.Semaphore(threads)
 
     def work(i: int) -> None:
@@ -59,8 +59,9 @@ def train_runs(
         checkpoint = Checkpoint(WORK / "checkpoints" / f"{key}.pt")
 
         @contextmanager
-        def turn(epoch: int) -> Iterator[None]:
+        def turn(epoch: int, last: int) -> Iterator[None]:
             """Seeds take turns by the epoch, so that five of them keep two cores busy."""
+            planned[i] = last
             with cores:
                 yield
             done[i] = epoch
@@ -71,15 +72,15 @@ def train_runs(
             experiment.run(seed, runtime, checkpoint, turn, folder)
         checkpoint.path.unlink(missing_ok=True)
         runtime.release()
-        done[i] = epochs
 
     workers = min(len(runs), 1 if threads == 1 else 2 * threads + 1)
     title = job.spec["title"] + (f", fold {fold['fold']}" if fold["fold"] else "")
-    with forked(work, workers) as submit, progress(title, len(runs) * epochs, "epochs") as bar:
-        bar.set_postfix_str("at most", refresh=False)
+    with forked(work, workers) as submit, progress(title, len(runs), "epochs") as bar:
+        bar.set_postfix_str("more while dev improves", refresh=False)
         waiting = {submit(i) for i in range(len(runs))}
         while waiting:
             finished, waiting = wait(waiting, timeout=0.5)
             for future in finished:
                 future.result()
+            bar.total = sum(last or max(planned) for last in planned) or bar.total
             bar.update(sum(done) - bar.n)

@@ -43,7 +43,7 @@ def start() -> None:
 
 
 def serves(key: str) -> bool:
-    return ADDRESS in os.environ and bool(described(key).get("imports"))
+    return ADDRESS in os.environ and bool(described(key)["hints"].get("imports"))
 
 
 def ask(arguments: list[str]) -> int:
@@ -79,7 +79,7 @@ def serve(listener: socket.socket) -> None:
             request, streams, _, _ = socket.recv_fds(connection, 2**16, 2)
             if request:
                 arguments = json.loads(request)
-                for module in described(arguments[0])["imports"]:
+                for module in described(arguments[0])["hints"]["imports"]:
                     import_module(module)
                 gc.freeze()
                 if child := os.fork():

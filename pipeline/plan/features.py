@@ -4,8 +4,10 @@ from collections import defaultdict
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from affectflow.pipeline.classes import code_hash
 from affectflow.pipeline.corpora.corpus import Corpus, Utterance
 from affectflow.pipeline.errors import CorpusError
+from affectflow.pipeline.files import content_hash
 from affectflow.pipeline.language import check_language
 from affectflow.pipeline.plan import keys, weights
 from affectflow.pipeline.plan.shards import shard
@@ -22,6 +24,20 @@ TEXTS_PER_CLIP = 16  # text is cheap, so its shards hold this many times the row
 DECODED = {"audio": "sound", "video": "frames"}
 
 Split = dict[str, str]  # from utterance id to train, dev or test
+
+
+class Part(NamedTuple):
+    """One shard's place in its stage."""
+
+    number: int
+    shards: int
+    clips: int
+
+    def __str__(self) -> str:
+        return f", shard {self.number} of {self.shards}" if self.shards > 1 else ""
+
+    def hints(self) -> dict[str, int]:
+        return {"count": self.clips, "shards": self.shards}
 
 
 class Features(NamedTuple):
@@ -76,8 +92,8 @@ class FeaturePlan:
         if modality == "text":
             return Features(modality, self.from_text(name, settings, fetched, fold))
         shards = []
-        for part, (media, size) in numbered(self.decoded(modality)):
-            source = {"media": media, "count": size}
+        for media, part in self.decoded(modality):
+            source = {"media": media}
             if isinstance(settings, VisextnetSettings):
                 finder = FaceSettings(min_face=settings.min_face)
                 source["faces"] = self.extract("faces", part, finder, None, source)
@@ -94,10 +110,11 @@ class FeaturePlan:
             fetched = self.finetuned(name, settings, fetched, self.splits[fold])
         size = self.settings.shard_size * TEXTS_PER_CLIP
         shards = []
-        for part, rows in numbered(shard(spoken, lambda u: self.conversations[u.id], size)):
+        for part, rows in numbered(
+            shard(spoken, lambda u: self.conversations[u.id], size), TEXTS_PER_CLIP
+        ):
             turns = keys.stored([[u.id, *self.turn(u)] for u in rows])
-            source = {"turns": turns, "count": len(rows) // TEXTS_PER_CLIP}
-            shards.append(self.extract(name, part, settings, fetched, source))
+            shards.append(self.extract(name, part, settings, fetched, {"turns": turns}))
         return shards
 
     def turn(self, u: Utterance) -> list[str]:
@@ -122,12 +139,13 @@ class FeaturePlan:
             "precision": self.precision,
         }
         title = f"{self.corpus.name}: fine-tuning {name}"
-        return f"work/finetune/{keys.job('finetune', title, [fetched], spec, imports=settings.imports)}"
+        key = keys.job("finetune", title, [fetched], spec, imports=settings.imports)
+        return f"work/finetune/{key}"
 
     def extract(
         self,
         name: str,
-        part: str,
+        part: Part,
         settings: ExtractorSettings,
         fetched: str | None,
         source: dict[str, Any],
@@ -136,6 +154,7 @@ class FeaturePlan:
             **source,
             "modality": settings.input,
             "code": settings.implementation,
+            "code_hash": code_hash(settings.implementation),
             "settings": values(settings),
             "weights": fetched,
             "precision": self.precision if settings.follows_precision else "fp32",
@@ -143,7 +162,13 @@ class FeaturePlan:
         inputs = [path for path in (source.get("media"), source.get("faces"), fetched) if path]
         title = f"{self.corpus.name}: {name}{part}"
         key = keys.job(
-            "extract", title, inputs, spec, settings.implementation, imports=settings.imports
+            "extract",
+            title,
+            inputs,
+            spec,
+            settings.implementation,
+            imports=settings.imports,
+            **part.hints(),
         )
         if isinstance(settings, FaceSettings):
             return f"work/faces/{key}.h5"
@@ -153,14 +178,14 @@ class FeaturePlan:
         path = self.corpus.features[modality]
         spec = {
             "path": str(path),
-            "hash": weights.content_hash(path),
+            "hash": content_hash(path, weights.remembered_hash),
             "ids": keys.stored([u.id for u in self.rows]),
             "modality": modality,
         }
         return f"work/cpu_features/{keys.job('imported', f'Reading {path}', [], spec)}.h5"
 
-    def _decoded(self, modality: str) -> list[tuple[str, int]]:
-        """Each shard of sound or frames, with its number of clips."""
+    def _decoded(self, modality: str) -> list[tuple[str, Part]]:
+        """Each shard of sound or frames, with its place."""
         rows = [(u, clip) for u in self.rows if (clip := getattr(u, modality))]
         paths = {clip.path for _, clip in rows}
         absent = {path: "it does not exist" for path in paths if not keys.stamp(path)}
@@ -176,10 +201,11 @@ class FeaturePlan:
             spec = {
                 "clips": [[u.id, clip, keys.stamp(clip.path)] for u, clip in members],
                 "settings": getattr(self.settings, modality).model_dump(),
-                "count": len(members),
             }
-            key = keys.job(stage, f"{self.corpus.name}: decoding {stage}{part}", [], spec)
-            shards.append((f"work/{stage}/{key}.h5", len(members)))
+            key = keys.job(
+                stage, f"{self.corpus.name}: decoding {stage}{part}", [], spec, **part.hints()
+            )
+            shards.append((f"work/{stage}/{key}.h5", part))
         return shards
 
 
@@ -188,6 +214,8 @@ def values(settings: ExtractorSettings) -> dict[str, Any]:
     return settings.model_dump(mode="json", exclude={"weights", "revision"})
 
 
-def numbered(shards: list[Any]) -> list[tuple[str, Any]]:
-    count = len(shards)
-    return [(f", shard {i + 1} of {count}" * (count > 1), s) for i, s in enumerate(shards)]
+def numbered(shards: list[list[Any]], rows_per_clip: int = 1) -> list[tuple[Part, list[Any]]]:
+    return [
+        (Part(number, len(shards), len(rows) // rows_per_clip), rows)
+        for number, rows in enumerate(shards, 1)
+    ]

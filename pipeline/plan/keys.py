@@ -1,7 +1,6 @@
 """Descriptions and their keys. A key holds what its job reads, and nothing else."""
 
 import os
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -20,24 +19,19 @@ def stored(value: Any) -> str:
 
 
 def job(
-    module: str,
-    title: str,
-    inputs: list[str],
-    spec: dict[str, Any],
-    *code: str,
-    imports: Sequence[str] = (),
+    module: str, title: str, inputs: list[str], spec: dict[str, Any], *code: str, **hints: Any
 ) -> str:
     """Describe a job and return its key. `code` names classes that it loads by name.
 
-    The title and the slow `imports` stay out of the key, so two names can share one job.
+    The title and the hints stay out of the key, so two names can share one job. The hints are
+    the job's slow `imports`, its size as a `count` of clips, and its stage's number of `shards`.
     """
     sources = source_hash(f"{JOBS}.{module}", *code)
     description = {"module": module, "inputs": sorted(set(inputs)), "source": sources, **spec}
     key = digest(description)
     if not description_path(key).exists():
-        write_text(
-            description_path(key), compact({**description, "title": title, "imports": imports})
-        )
+        whole = {**description, "title": title, "classes": code, "hints": hints}
+        write_text(description_path(key), compact(whole))
     return key
 
 

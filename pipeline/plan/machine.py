@@ -31,13 +31,18 @@ def gpus(device: str) -> list[float]:
     return [float(number) for number in re.findall(r"^\d+\.\d+$", answer, re.MULTILINE)]
 
 
-def precision(setting: str, device: str) -> str:
-    """`auto` is decided once and saved, so that a project never mixes precisions."""
+def precision(setting: str, device: str, asks_for_gpus: bool) -> str:
+    """`auto` is decided once and saved, so that a project never mixes precisions.
+
+    A profile that asks for GPUs where there are none is on a cluster's login node.
+    """
     if setting != "auto":
         return setting
     saved = WORK / "precision.json"
     if not saved.exists():
-        write_json(saved, "bf16" if has_bf16(device) else "fp32")
+        write_json(
+            saved, "bf16" if has_bf16(device) or (asks_for_gpus and not gpus(device)) else "fp32"
+        )
     return read_json(saved)
 
 

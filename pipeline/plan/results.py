@@ -2,10 +2,12 @@
 
 from collections import Counter
 from functools import cache
+from itertools import product
 from typing import Any
 
+from affectflow.pipeline.classes import code_hash
 from affectflow.pipeline.corpora.corpus import SPLITS
-from affectflow.pipeline.errors import SettingsError
+from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.files import digest
 from affectflow.pipeline.plan import keys
 from affectflow.pipeline.plan.features import FeaturePlan
@@ -47,6 +49,7 @@ class ResultPlan:
         """The job that scores a model on `parts`. It alone holds test labels."""
         model = self.settings.model(name)
         tasks, extractors = self.tasks(name, model), self.extractors(name, model)
+        self.check_labelled(name, tasks, parts)
         trained = self.trained(name, model, tasks, extractors)
         inputs = [trained]
         if "test" in parts and not self.settings.folds:
@@ -80,6 +83,7 @@ class ResultPlan:
         code = model.implementation
         recipe = {
             "code": code,
+            "code_hash": code_hash(code),
             "architecture": model.architecture(),
             "training": model.training(),
             "tasks": {task: self.corpus.tasks[task]._asdict() for task in tasks},
@@ -101,10 +105,10 @@ class ResultPlan:
             "folds": folds,
             "clips": {m: self.files(m) for m in extractors},
             "max_unreadable": self.settings.max_unreadable,
-            "count": 64 * len(self.settings.seeds),
         }
         title = f"{self.corpus.name}: training {name}"
-        return f"work/train/{keys.job('train', title, inputs, spec, imports=['torch._dynamo'])}"
+        hints = {"imports": ["torch._dynamo"], "seeds": len(self.settings.seeds)}
+        return f"work/train/{keys.job('train', title, inputs, spec, code, **hints)}"
 
     def tasks(self, name: str, model: ModelSettings) -> tuple[str, ...]:
         offered = list(self.corpus.tasks)
@@ -119,6 +123,16 @@ class ResultPlan:
                 )
         chosen = [aliases[task.lower()] for task in model.tasks or offered[: model.default_tasks]]
         return tuple(dict.fromkeys(chosen))
+
+    def check_labelled(self, name: str, tasks: tuple[str, ...], parts: tuple[str, ...]) -> None:
+        for split in self.features.splits[bool(self.settings.folds) :]:
+            found = {(task, split[u.id]) for u in self.features.rows for task in u.labels}
+            for task, part in product(tasks, ("train", *parts)):
+                if (task, part) not in found:
+                    raise CorpusError(
+                        f"`{name}` predicts {task}, but no {part} row of {self.corpus.name} has a "
+                        f"label for it. Label some, or leave it out of `models.{name}.tasks`."
+                    )
 
     def extractors(self, name: str, model: ModelSettings) -> dict[str, str]:
         wanted = set(self.settings.modalities) & set(model.modalities or self.settings.modalities)

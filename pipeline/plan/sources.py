@@ -7,13 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from affectflow.pipeline.errors import SettingsError
-from affectflow.pipeline.files import digest
-from affectflow.pipeline.settings.project import PACKAGE
+from affectflow.pipeline.files import PACKAGE, digest
 
 IMPORT = re.compile(rb"^\s*from affectflow\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 # These cannot change what a job computes. Settings enter a key by their values.
 INERT = re.compile(
-    r"(^|\.)(settings|section|errors|files|progress|checkpoint|runtime|parallel)(\.|$)"
+    r"(^|\.)(settings|section|errors|files|progress|checkpoint|runtime|parallel|runner|warm)(\.|$)"
 )
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from affectflow.pipeline import corpora
 from affectflow.pipeline.errors import SettingsError
-from affectflow.pipeline.files import described, digest, read_json
+from affectflow.pipeline.files import PACKAGE, described, digest, read_json
 from affectflow.pipeline.plan import keys
 from affectflow.pipeline.plan import workflow as plan
 from affectflow.pipeline.plan.results import POSITIONS, ResultPlan
 from affectflow.pipeline.plan.workflow import Planner
-from affectflow.pipeline.settings.project import NAME, PACKAGE
+from affectflow.pipeline.settings.project import NAME
 from affectflow.pipeline.settings.studies import JOIN, Ablation, Need, point
 
 RESULTS = Path("results")

@@ -1,12 +1,11 @@
 """Which weights a setting means: a pinned hub revision, or a local file by its content."""
 
-import hashlib
 import re
 from pathlib import Path
 from typing import Any
 
 from affectflow.pipeline.errors import WeightsError
-from affectflow.pipeline.files import WORK, digest, write_text
+from affectflow.pipeline.files import WORK, content_hash, digest, file_hash, write_text
 from affectflow.pipeline.plan import keys
 from affectflow.pipeline.settings.extractors import ExtractorSettings
 
@@ -41,7 +40,7 @@ def fetched(name: str, settings: ExtractorSettings, reader: str) -> str | None:
 def record(name: str, weights: str, revision: str | None) -> dict[str, Any]:
     path = Path(weights).expanduser()
     if path.exists():
-        return {"path": str(path), "hash": content_hash(path)}
+        return {"path": str(path), "hash": content_hash(path, remembered_hash)}
     if LOOKS_LOCAL.search(weights):
         raise WeightsError(
             f"`extractors.{name}.weights` names {weights}, which does not exist. Give a path "
@@ -52,17 +51,11 @@ def record(name: str, weights: str, revision: str | None) -> dict[str, Any]:
     return {"name": weights, "revision": revision or REVISIONS.get(weights)}
 
 
-def content_hash(path: Path) -> str:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return digest([file_hash(f) for f in files if f.is_file() and not f.name.startswith(".")])
-
-
-def file_hash(file: Path) -> str:
-    """Remembered until the file changes, since weights run to gigabytes."""
+def remembered_hash(file: Path) -> str:
+    """Kept until the file changes, since weights run to gigabytes."""
     found = file.stat()
     state = [str(file), found.st_size, found.st_mtime_ns, found.st_ctime_ns]
     memo = WORK / "hashes" / digest(state)
     if not memo.exists():
-        with file.open("rb") as stream:
-            write_text(memo, hashlib.file_digest(stream, "sha256").hexdigest())
+        write_text(memo, file_hash(file))
     return memo.read_text()

@@ -1,5 +1,6 @@
 """What the rules ask the planner."""
 
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -57,7 +58,9 @@ class Planner:
         if key := preparation_key(name, reading):
             prepared = [str(self.checkpoints.prepare.get(key=key).output[0])]
         corpus = corpora.read(name, reading, Path(prepared[0]) if prepared else None)
-        precision = machine.precision(settings.precision, self.device)
+        requests = self.workflow.resource_settings.overwrite_resources.values()
+        asks_for_gpus = any("gpu" in request for request in requests)
+        precision = machine.precision(settings.precision, self.device, asks_for_gpus)
         return ResultPlan(FeaturePlan(corpus, settings, precision), prepared)
 
     def _key(self, describe: Callable[..., str], **wildcards: str) -> str:
@@ -67,14 +70,15 @@ class Planner:
         return View(self, path, describe)
 
     def threads(self, wildcards: Any) -> int:
-        """All the cores that a job can keep busy, up to those of the run."""
-        work = described(wildcards.key).get("count", MOST_THREADS * CLIPS_PER_CORE)
-        return max(1, min(self.cores, MOST_THREADS, -(-work // CLIPS_PER_CORE)))
+        """The cores that a job can keep busy. Shards share them, so that stages overlap."""
+        hints = described(wildcards.key)["hints"]
+        share = max(math.ceil(self.cores / hints.get("shards", 1)), self.cores // 4)
+        useful = math.ceil(hints["count"] / CLIPS_PER_CORE) if "count" in hints else share
+        return max(1, min(share, useful, hints.get("seeds", share), MOST_THREADS))
 
     def gpu_threads(self, wildcards: Any) -> int:
-        """A job that feeds a GPU takes few cores, so that others start up beside it."""
-        most = 2 if machine.gpus(self.device) else MOST_THREADS
-        return min(most, self.threads(wildcards))
+        """A job that feeds a GPU claims one core, so that decoding goes on beside it."""
+        return 1 if machine.gpus(self.device) else self.threads(wildcards)
 
 
 class View:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from affectflow.pipeline.classes import code_hash
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.settings.extractors import EXTRACTORS, FaceSettings
 from affectflow.pipeline.settings.models import MODELS
@@ -26,6 +27,11 @@ def open_card(folder: Path) -> Card:
             file, _, name = part["code"].rpartition(":")
             if file.endswith(".py"):
                 part["code"] = f"{_find(file, folder, card)}:{name}"
+                if code_hash(part["code"]) != part["code_hash"]:
+                    raise UserError(
+                        f"{file} has changed since {folder} was trained. Undo the edit, or run "
+                        "the workflow again."
+                    )
             if "path" in (record := part.get("weights") or {}):
                 record["path"] = str(_find(record["path"], folder, card))
     except (ValueError, KeyError, TypeError) as error:

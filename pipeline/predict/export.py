@@ -37,6 +37,7 @@ def export(folder: Path, output: Path, force: bool = False) -> list[str]:
                 copy = _as_safetensors if built_in else _as_it_is
                 place = copy(weights.locate(record), draft / "weights" / role)
                 part["weights"] = {**record, "path": str(place.relative_to(draft))}
+                part["weights"].pop("hash", None)  # it is that of the files before conversion
             if built_in:
                 continue
             where, _, name = part["code"].rpartition(":")

@@ -34,30 +34,35 @@ use rule sound as faces with:
     output:
         "work/faces/{key}.h5",
     threads: planner.gpu_threads
+    priority: 1
 
 
 use rule sound as text_features with:
     output:
         "work/text_features/{key}.h5",
     threads: planner.gpu_threads
+    priority: 1
 
 
 use rule sound as audio_features with:
     output:
         "work/audio_features/{key}.h5",
     threads: planner.gpu_threads
+    priority: 1
 
 
 use rule sound as video_features with:
     output:
         "work/video_features/{key}.h5",
     threads: planner.gpu_threads
+    priority: 1
 
 
 use rule sound as finetune with:
     output:
         directory("work/finetune/{key}"),
     threads: planner.gpu_threads
+    priority: 2  # it is the longest job, and has no shards
 
 
 use rule sound as train with:

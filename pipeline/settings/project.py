@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 from affectflow.models.section import Section
 from affectflow.pipeline.corpora.settings import CorpusSettings
 from affectflow.pipeline.errors import SettingsError
+from affectflow.pipeline.files import PACKAGE
 from affectflow.pipeline.media.settings import AudioSettings, VideoSettings
 from affectflow.pipeline.settings import layers
 from affectflow.pipeline.settings.checks import nearest, validate
@@ -23,7 +24,6 @@ from affectflow.pipeline.settings.extractors import (
 from affectflow.pipeline.settings.models import MODELS, CustomModel, ModelSettings
 from affectflow.pipeline.settings.studies import StudySettings
 
-PACKAGE = Path(__file__).parents[2]
 DEFAULTS = PACKAGE / "config/config.yaml"
 STUDIES = PACKAGE / "config/studies.yaml"
 LOCAL = Path("config/config.yaml")

@@ -78,7 +78,7 @@ class Experiment:
         network = build_network(card)
         history = Trainer(network, problem, self.settings, runtime).fit(seed, checkpoint, turn)
         card |= {"seed": seed, "epoch": best_epoch(history), "device": runtime.describe()}
-        with turn(len(history)):
+        with turn(len(history), len(history)):
             dev = [row for row in problem.rows["dev"] if problem.data.has_input[row]]
             logits, _ = infer(network, problem.data, problem.rows["dev"], problem.priors)
             for name, task in card["tasks"].items():

@@ -21,7 +21,7 @@ from affectflow.pipeline.training.data import Dataset
 from affectflow.pipeline.training.inference import infer, log_loss, probabilities
 
 History = list[dict[str, Any]]
-Turn = Callable[[int], AbstractContextManager[None]]  # entered for each epoch, by its number
+Turn = Callable[[int, int], AbstractContextManager[None]]  # entered with each epoch and the last
 
 
 @dataclass
@@ -50,8 +50,12 @@ class Trainer:
         labelled = np.any([metrics.known(v.numpy()) for v in self.labels.values()], axis=0)
         units = problem.data.units(problem.rows["train"], model.context)
         self.units = [unit for unit in units if labelled[unit].any()]
-        if not self.units:
-            raise UserError("No train utterance has both a label and features. Check the corpus.")
+        for split in ("train", "dev"):
+            if not labelled[problem.rows[split]].any():
+                raise UserError(
+                    f"No {split} utterance has both a label and features. The files under "
+                    "features/ give the reasons; add another modality or mend the media."
+                )
 
     def fit(self, seed: int, checkpoint: Checkpoint, turn: Turn) -> History:
         """Train, leave the model at its best epoch, and return what each epoch measured."""
@@ -61,9 +65,9 @@ class Trainer:
             self.model.load_state_dict(state["model"])
             self.optimiser.load_state_dict(state["optimiser"])
             history, best = state["history"], state["best"]
-        while not self.finished(history):
+        while len(history) < self.horizon(history):
             epoch = len(history) + 1
-            with turn(epoch):
+            with turn(epoch, self.horizon(history)):
                 seed_epoch(seed, epoch)
                 rate = self.settings.lr * rate_factor(self.settings.schedule, history)
                 losses = self.train_epoch(rate)
@@ -75,13 +79,14 @@ class Trainer:
         self.model.load_state_dict(best)
         return history
 
-    def finished(self, history: History) -> bool:
-        settings, epochs = self.settings, len(history)
-        if epochs >= settings.epochs:
-            return True
-        steps = epochs * math.ceil(len(self.units) / settings.batch_size)
-        may_stop = epochs > 0 and settings.patience > 0 and steps >= settings.min_steps
-        return may_stop and epochs - best_epoch(history) >= settings.patience
+    def horizon(self, history: History) -> int:
+        """The last epoch, unless a later one turns out better on dev."""
+        settings = self.settings
+        if not settings.patience:
+            return settings.epochs
+        least = math.ceil(settings.min_steps / math.ceil(len(self.units) / settings.batch_size))
+        best = best_epoch(history) if history else 1
+        return min(settings.epochs, max(least, best + settings.patience))
 
     def train_epoch(self, rate: float) -> dict[str, float]:
         device, logged = self.runtime.device, defaultdict(list)

@@ -3,12 +3,12 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-import miniatures
 import numpy as np
 import pytest
 from corpora_kit import contents, load, real, tar
 from PIL import Image
 
+import miniatures
 from affectflow.pipeline.corpora.synthetic import SIDE, write_media
 from affectflow.pipeline.errors import CorpusError
 from affectflow.pipeline.media import pictures

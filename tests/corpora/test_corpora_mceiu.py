@@ -2,10 +2,10 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-import miniatures
 import pytest
 from corpora_kit import load, real
 
+import miniatures
 from affectflow.pipeline import corpora
 from affectflow.pipeline.corpora.mceiu import TASKS
 from affectflow.pipeline.corpora.settings import CorpusSettings

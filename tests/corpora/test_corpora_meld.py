@@ -5,10 +5,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import miniatures
 import pytest
 from corpora_kit import MTIME, contents, load, real, tar
 
+import miniatures
 from affectflow.pipeline import corpora
 from affectflow.pipeline.corpora.archive import unpack
 from affectflow.pipeline.corpora.check import audit

@@ -6,11 +6,11 @@ import unicodedata
 from collections import Counter
 from pathlib import Path
 
-import miniatures
 import numpy as np
 import pytest
 from corpora_kit import load, save
 
+import miniatures
 from affectflow.pipeline import corpora
 from affectflow.pipeline.corpora.check import audit, describe
 from affectflow.pipeline.corpora.corpus import LabelSet
@@ -81,14 +81,16 @@ def test_dialogues_are_gathered_and_never_cross_a_split():
 
 
 def test_labels_ignore_case_and_order_and_placeholders():
-    labelled("Sad ", "joy | SAD", "none", "NA")
+    labelled("Sad ", "joy | SAD", "NA", "none", "NA", "joy")
     corpus = load("own")
     assert corpus.tasks == {"emotion": LabelSet(("joy", "none", "sad"), multilabel=True)}
     assert [row.labels.get("emotion") for row in corpus.utterances] == [
         ("sad",),
         ("joy", "sad"),
+        None,
         ("none",),
         None,
+        ("joy",),
     ]
     assert "such as 'NA' are read as empty" in corpus.notes[0]
 
@@ -157,14 +159,14 @@ def test_present_lists_folders_that_hold_a_corpus():
 def test_audit_reports_files_and_leaks():
     save(
         "split,speaker,text,audio,emotion\ntrain,Ada,Hello,a.wav,joy\n"
-        "dev,Ben,hello,gone.wav,joy\ntest,Ada,Bye,a.wav,jyo\n"
+        "dev,Ben,hello,gone.wav,jyo\ntest,Ada,Bye,a.wav,joy\n"
     )
     for name in ("a.wav", "spare.wav", "._a.wav"):
         save("", name)
     found = json.loads(json.dumps(audit(load("own"))))
     assert found["missing_files"] == {"audio": ["raw/own/gone.wav"], "video": []}
     assert found["extra_files"] == ["raw/own/spare.wav"]
-    assert found["labels"]["emotion"]["test"] == {"joy": 0, "jyo": 1}
+    assert found["labels"]["emotion"]["dev"] == {"joy": 0, "jyo": 1}
     assert found["overlap"]["texts"]["train and dev"] == ["hello"]
     assert found["overlap"]["recordings"]["train and test"] == ["raw/own/a.wav"]
     text = describe(found)
@@ -193,7 +195,7 @@ def test_the_documented_conversion_of_mine_gives_a_corpus():
     page = (Path(__file__).parents[2] / "docs/corpora.md").read_text(encoding="utf-8")
     Path("convert.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     for index, split in enumerate(("train", "dev", "test")):
-        post = {"id": f"news_{index}", "emotion": index, "goal": [index, 20]}
+        post = {"id": f"news_{index}", "emotion": index % 2, "goal": [index % 2, 20]}
         Path(f"{split}_new_update.json").write_text(json.dumps([post]))
     for modality in ("text", "audio", "video"):
         np.save(f"{modality}_feats_final.npy", {"news_0": np.ones((2, 4)), "news_2": np.ones(4)})

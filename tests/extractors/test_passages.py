@@ -38,6 +38,11 @@ def test_windows_follow_emobertas_template(tokenizer, sides, turn, expected):
     )
 
 
+def test_typographic_punctuation_reads_as_plain(tokenizer):
+    (passage,) = passages([Turn("d", "", "It’s  “late”…")], tokenizer, 128, "dialogue")
+    assert tokenizer.decode(passage.tokens) == '<s> It\'s "late"...</s>'
+
+
 def test_context_grows_past_first_and_stops_at_the_first_misfit():
     assert grow([1, 5, 1, 1, 1, 1], 3, 4, 4, "both") == (2, 5)
     assert grow([1, 1, 1, 1, 1], 0, 1, 3, "both") == (0, 3)

@@ -1,10 +1,14 @@
+import resource
+
 import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from affectflow.pipeline import weights
 from affectflow.pipeline.errors import DamagedError, UserError
+from affectflow.pipeline.files import content_hash
 from affectflow.pipeline.items import Missing, Value
 from affectflow.pipeline.plan.shards import shard
 from affectflow.pipeline.store import Shard, Store, write_shard
@@ -84,3 +88,25 @@ def test_a_new_dialogue_changes_only_the_shard_that_it_joins(rows, size):
     assert len(before - after) <= 1
     assert sorted(row for part in after for row in part) == sorted([*rows, 99, 99])
     assert all(len(part) <= size or len(set(part)) == 1 for part in after)
+
+
+def test_too_many_open_files_are_not_damage(tmp_path):
+    example(tmp_path / "shard.h5")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        with pytest.raises(OSError, match="open files"):
+            Shard(tmp_path / "shard.h5")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_local_weights_are_known_by_all_their_files(tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/model.bin").write_text("a")
+    record = {"path": str(tmp_path), "hash": content_hash(tmp_path)}
+    (tmp_path / ".DS_Store").write_text("litter")
+    assert weights.locate(record) == tmp_path
+    (tmp_path / "inner/model.bin").write_text("b")
+    with pytest.raises(UserError, match="no longer those"):
+        weights.locate(record)

@@ -39,7 +39,7 @@ def trainer(name, runtime=None, **values):
     return Trainer(model, problem, settings, runtime or Runtime("fp32", "cpu"))
 
 
-def fit(one, path, turn=lambda epoch: nullcontext()):
+def fit(one, path, turn=lambda *epochs: nullcontext()):
     return one.fit(0, Checkpoint(path), turn)
 
 
@@ -50,16 +50,16 @@ def test_training_learns_and_resumes_to_the_same_weights(tmp_path, monkeypatch, 
     runtime, entered = Runtime("fp32", device), []
 
     @contextmanager
-    def turn(epoch):
+    def turn(epoch, last):
         entered.append(epoch)
         if len(entered) == 4:
             raise KeyboardInterrupt
         yield
 
-    whole, resumed = trainer(name, runtime, epochs=12), trainer(name, runtime, epochs=12)
+    whole, resumed = trainer(name, runtime, epochs=24), trainer(name, runtime, epochs=24)
     history = fit(whole, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
-        fit(trainer(name, runtime, epochs=12), tmp_path / "broken", turn)
+        fit(trainer(name, runtime, epochs=24), tmp_path / "broken", turn)
     assert fit(resumed, tmp_path / "broken", turn) == history
     assert entered[:6] == [1, 2, 3, 4, 4, 5]
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)

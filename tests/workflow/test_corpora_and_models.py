@@ -177,6 +177,34 @@ def test_an_encoder_that_saw_the_test_set_is_refused(project):
     assert "test dialogues" in project.run("results/meld_odpfa.json", fails=True)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda row: {"emotion": "hapy"} if row["id"] == "u9" else {}, "first: u9, with hapy"),
+        (lambda row: {"emotion": "happy|angry"} if row["id"] == "u9" else {}, "several labels"),
+        (lambda row: {"intent": row["emotion"] * (row["split"] == "train")}, "no dev row"),
+    ],
+)
+def test_labels_that_only_some_splits_have_are_refused(project, change, message):
+    rows = plain_corpus(project)
+    project.write_table("raw/plain/utterances.csv", [row | change(row) for row in rows])
+    assert message in project.run("results/plain_delta.json", fails=True)
+
+
+def test_code_edited_after_planning_is_not_cached_under_the_old_key(project):
+    plain_corpus(project)
+    (project.path / "mine.py").write_text("")
+    project.configure({"extractors": {"x": {"class": "mine.py:X", "modality": "text"}}})
+    listing = project.run("features/plain/x.json", "--dry-run", "--printshellcmds")
+    command = next(
+        line for line in listing.splitlines() if "work/text_features" in line and "--log" in line
+    )
+    (project.path / "mine.py").write_text("EDITED = True\n")
+    (project.path / "logs").mkdir(exist_ok=True)
+    job = subprocess.run(command, shell=True, cwd=project.path, capture_output=True, text=True)
+    assert "changed during the run" in job.stderr
+
+
 def test_a_failed_job_shows_its_cause(project):
     plain_corpus(project)
     (project.path / "broken.py").write_text("import a_library_that_is_absent\n")
