@@ -42,7 +42,7 @@ class TimmBackbone:
         import timm
 
         try:
-            network = timm.create_model(name, num_classes=0, **config.get("model_args", {}))
+            network: Any = timm.create_model(name, num_classes=0, **config.get("model_args", {}))
             missing = network.load_state_dict(load_tensors(weights), strict=False).missing_keys
         except RuntimeError as error:
             raise WeightsError(f"{weights} does not fit timm's {name}: {error}") from error
@@ -65,7 +65,9 @@ class TimmBackbone:
         self.runtime = runtime
 
     def __call__(self, faces: list[Image.Image]) -> Tensor:
-        pixels = np.stack([face.resize((self.size, self.size), self.resample) for face in faces])
+        pixels = np.stack(
+            [np.asarray(f.resize((self.size, self.size), self.resample)) for f in faces]
+        )
         x = (torch.from_numpy(pixels).to(self.runtime.device) - self.mean) / self.std
         return self.network(x.to(self.runtime.dtype).permute(0, 3, 1, 2))
 

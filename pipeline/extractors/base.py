@@ -50,7 +50,7 @@ class Extractor:
             return result
         value = result if isinstance(result, Value) else Value(result)
         with np.errstate(over="ignore"):
-            data = np.asarray(
+            data: np.ndarray = np.asarray(
                 value.data, self.dtype or (np.float16 if self.sequence else np.float32)
             )
         if data.ndim != 1 + self.sequence or not data.size:

@@ -111,7 +111,7 @@ def on_threads(
 ) -> Iterator[tuple[str, Item]]:
     """While one thread waits for the GPU, the others read and unpack, and this one writes."""
     with ThreadPoolExecutor(workers, initializer=enter) as pool:
-        yield from in_order(partial(pool.submit, work), chunks, 2 * workers)
+        yield from in_order(lambda chunk: pool.submit(work, chunk), chunks, 2 * workers)
 
 
 def in_order(

@@ -18,7 +18,7 @@ class Cascade(nn.Module):
         super().__init__()
         self.min_face = min_face
         self.propose, self.refine, self.confirm = PNet(), RNet(), ONet()
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """For (F, H, W, 3) uint8 frames: the faces' (K, 4) corners and (K,) frame numbers."""
@@ -32,8 +32,8 @@ class Cascade(nn.Module):
 
         boxes, frame, shifts, scores = self.judge(self.confirm, 48, 2, table, boxes, frame)
         boxes, frame = shifted(boxes, shifts, 1).cpu(), frame.cpu()
-        keep = suppress_nested(boxes, scores.cpu(), frame, 0.7)
-        return boxes[keep], frame[keep]
+        faces = suppress_nested(boxes, scores.cpu(), frame, 0.7)
+        return boxes[faces], frame[faces]
 
     def candidates(self, table: Tensor) -> tuple[Tensor, Tensor]:
         """Slide the 12-pixel network over ever smaller copies of the frames."""

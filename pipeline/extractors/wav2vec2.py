@@ -76,12 +76,12 @@ class Convolution:
         self.kernel, self.stride = layer.conv.kernel_size[0], layer.conv.stride[0]
         self.weight = layer.conv.weight.detach().transpose(1, 2).flatten(1)
         self.bias, self.activation = layer.conv.bias, layer.activation
-        self.norm = getattr(layer, "layer_norm", nn.Identity())
+        self.norm: Any = getattr(layer, "layer_norm", nn.Identity())
 
     def __call__(self, x: Tensor) -> Tensor:
         channels = x.shape[1]
         windows = x.flatten().unfold(0, self.kernel * channels, self.stride * channels)
-        if isinstance(self.norm, nn.GroupNorm):
+        if type(self.norm) is nn.GroupNorm:
             return self.activation(self.normalised_over_time(windows))
         return self.activation(self.norm(F.linear(windows.to(self.weight), self.weight, self.bias)))
 

@@ -157,7 +157,8 @@ EXTRACTORS: dict[str, type[ExtractorSettings]] = {
 
 def restore(code: str, values: dict[str, Any]) -> Any:
     """What an extractor gets as `settings`. A user's own class gets its `options`."""
-    for kind in (*EXTRACTORS.values(), FaceSettings):
+    kinds: list[type[ExtractorSettings]] = [*EXTRACTORS.values(), FaceSettings]
+    for kind in kinds:
         if kind.code == code:
             return kind.model_validate(values)
     return values["options"]

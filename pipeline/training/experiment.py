@@ -67,7 +67,8 @@ class Experiment:
 
     def column(self, store: Store, scaler: Scaler) -> Column:
         lengths = [store.rows(name) if self.sequences else int(name in store) for name in self.ids]
-        return Column(map(scaler, self.read(store, self.ids)), lengths, len(scaler.mean), WORK)
+        scaled = (scaler(rows) for rows in self.read(store, self.ids))
+        return Column(scaled, lengths, len(scaler.mean), WORK)
 
     def run(
         self, seed: int, runtime: Runtime, checkpoint: Checkpoint, turn: Turn, folder: Path

@@ -58,7 +58,7 @@ def finetune(
     model = Tagger(encoder, task.classes).to(runtime.device)
     body = [p for p in encoder.parameters() if p.requires_grad]
     optimiser = torch.optim.AdamW(
-        [{"params": body}, {"params": model.head.parameters()}],
+        [{"params": body}, {"params": list(model.head.parameters())}],
         weight_decay=settings.weight_decay,
         fused=True,
     )

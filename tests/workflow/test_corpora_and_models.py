@@ -198,7 +198,7 @@ def test_code_edited_after_planning_is_not_cached_under_the_old_key(project):
     listing = project.run("features/plain/x.json", "--dry-run", "--printshellcmds")
     command = next(
         line for line in listing.splitlines() if "work/text_features" in line and "--log" in line
-    )
+    ).removeprefix("Shell command: ")
     (project.path / "mine.py").write_text("EDITED = True\n")
     (project.path / "logs").mkdir(exist_ok=True)
     job = subprocess.run(command, shell=True, cwd=project.path, capture_output=True, text=True)
