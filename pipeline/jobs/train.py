@@ -73,7 +73,7 @@ def train_runs(
         checkpoint.path.unlink(missing_ok=True)
         runtime.release()
 
-    workers = min(len(runs), 1 if threads == 1 else 2 * threads + 1)
+    workers = min(len(runs), 1 if threads == 1 else threads + 1)
     title = job.spec["title"] + (f", fold {fold['fold']}" if fold["fold"] else "")
     with forked(work, workers) as submit, progress(title, len(runs), "epochs") as bar:
         bar.set_postfix_str("more while dev improves", refresh=False)

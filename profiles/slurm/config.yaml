@@ -34,5 +34,5 @@ set-resources:
   text_features: {gpu: 1, mem_mb: 6000 * attempt}
   audio_features: {gpu: 1, mem_mb: 6000 * attempt}
   video_features: {gpu: 1, mem_mb: 6000 * attempt}
-  finetune: {gpu: 1, mem_mb: 12000 * attempt, runtime: 180 * attempt}
-  train: {gpu: 1, mem_mb: 16000 * attempt, runtime: 180 * attempt}
+  finetune: {gpu: 1, mem_mb: 8000 + 4000 * attempt, runtime: 180 * attempt}
+  train: {gpu: 1, mem_mb: 8000 * attempt, runtime: 180 * attempt}

@@ -159,7 +159,8 @@ def test_slurm_with_a_cancelled_job(tmp_path, encoders, undisturbed):
     finally:
         slurm("down")
     trainings = sorted(line.split()[1:3] for line in jobs if "rule_train" in line)
-    assert trainings == [["CANCELLED", "16000M"], ["COMPLETED", "16000M"], ["COMPLETED", "32000M"]]
-    assert all(("gpu" in line) == ("rule_finetune" in line) for line in jobs if "_f" not in line)
+    assert trainings == [["CANCELLED", "8000M"], ["COMPLETED", "16000M"], ["COMPLETED", "8000M"]]
+    on_cpu = ("rule_sound", "rule_frames", "rule_cpu_features")
+    assert all(("gpu" in line) != line.startswith(on_cpu) for line in jobs), jobs
     assert finished(output)["result"] == 2
     assert outcome(project) == undisturbed
