@@ -155,7 +155,8 @@ def test_slurm_with_a_cancelled_job(tmp_path, encoders, undisturbed):
         run.wait()
         output = (project.path / "output.txt").read_text()
         assert run.returncode == 0, output
-        jobs = slurm("run", "squeue", "-h", "-t", "all", "-o", "%k %T %m %b").splitlines()
+        fields = "Comment:80,State,MinMemory,tres-per-job"
+        jobs = slurm("run", "squeue", "-h", "-t", "all", "-O", fields).splitlines()
     finally:
         slurm("down")
     trainings = sorted(line.split()[1:3] for line in jobs if "rule_train" in line)
