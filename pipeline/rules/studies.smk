@@ -17,6 +17,7 @@ rule paper:
 
 
 use rule features as comparison with:
+    localrule: True
     input:
         comparison.inputs,
     output:
@@ -29,6 +30,7 @@ use rule features as comparison with:
 
 
 use rule features as ablations with:
+    localrule: True
     input:
         ablations.inputs,
     output:
@@ -41,6 +43,7 @@ use rule features as ablations with:
 
 
 use rule features as sweeps with:
+    localrule: True
     input:
         sweeps.inputs,
     output:
@@ -53,6 +56,7 @@ use rule features as sweeps with:
 
 
 use rule features as report_page with:
+    localrule: True
     input:
         page.inputs,
     output:

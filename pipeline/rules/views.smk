@@ -24,6 +24,7 @@ rule features:
 
 
 use rule features as result with:
+    localrule: True
     input:
         result.inputs,
     output:
@@ -36,6 +37,7 @@ use rule features as result with:
 
 
 use rule features as dev_result with:
+    localrule: True
     input:
         dev_result.inputs,
     output:

@@ -278,13 +278,16 @@ def test_real_bert(edition):
 
 @pytest.mark.slow
 def test_real_swin_from_one_frame_to_305():
+    import timm
     from torchvision.models.video import swin3d_t
 
     from affectflow.pipeline.extractors.swin import inflate
 
     def reference(folder):
         network = swin3d_t()
-        lacking = network.load_state_dict(inflate(load_tensors(folder)), strict=False).missing_keys
+        state = {k: v for k, v in inflate(load_tensors(folder)).items() if "index" not in k}
+        state = {k: v for k, v in state.items() if not k.startswith("head")}
+        lacking = network.load_state_dict(state, strict=False).missing_keys
         assert all(key.startswith("head") or key.endswith("index") for key in lacking)
         return plain.video(network)
 
@@ -292,6 +295,9 @@ def test_real_swin_from_one_frame_to_305():
     inputs.append(inputs[0][:1])
     assert_real("swin", inputs, lambda f: list(map(reference(f), inputs)), STORED_AS_FP16)
     ours, folder = extractor("swin")
+    image = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0).eval()
+    still = image(ours.pixels(inputs[-1][0])[None, :, 0]).detach().numpy()
+    assert_equal(ours(inputs[-1:])[0], still, STORED_AS_FP16)
     long = (inputs[0] * 305)[:305]
     assert_equal(ours([inputs[1], long])[1], reference(folder)(long), STORED_AS_FP16)
 
