@@ -14,6 +14,7 @@ from transformers.utils import logging
 import affectflow
 import miniatures
 from affectflow import Predictor, UserError
+from affectflow.pipeline.classes import code_hash
 from affectflow.pipeline.predict import labeller
 from affectflow.pipeline.predict.answers import remarks
 
@@ -139,7 +140,7 @@ def test_a_users_code_does_not_run_untrusted(built, tmp_path, role, monkeypatch)
     card = json.loads((copy / "model.json").read_text())
     recipes = card["extractors"]
     part = {"model": card, "audio": recipes["audio"], "faces": recipes["video"]["faces"]}[role]
-    part["code"] = "mine.py:Mine"
+    part |= {"code": "mine.py:Mine", "code_hash": code_hash(f"{tmp_path}/mine.py:Mine")}
     (copy / "model.json").write_text(json.dumps(card))
     with pytest.raises(UserError, match=r"mine\.py:Mine.*--trust-code"):
         Predictor(copy)

@@ -47,7 +47,7 @@ def test_an_installed_package(installed, tmp_path):
     def affectflow(*arguments, cwd=folder, **env):
         return run(installed, *arguments, cwd=cwd, **env)
 
-    assert "DELTA" in affectflow("run", "--cores", "2")
+    assert "delta" in affectflow("run", "--cores", "2")
     example = "results/demo_gated.json", "--configfile", "examples/settings.yaml"
     assert "weighted_f1" in affectflow("run", "--cores", "2", *example)
     affectflow("run", "--cores", "2", "results/report.html")

@@ -123,7 +123,7 @@ def test_a_corrected_train_label(project):
 
 def test_a_corrected_label_of_the_second_task(project):
     edit_table(project, lambda rows: rows[0].update(Intent="tell"))
-    assert rebuilt(project) == ONE
+    assert rebuilt(project) == {"train": 1, "result": 2}  # each result records the table's hash
 
 
 def test_a_corrected_test_label(project):
