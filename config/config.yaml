@@ -86,6 +86,7 @@ models:
     layers: 2                # of each Transformer
     hidden: 512              # of the classifier
     dropout: 0.1
+    media_dropout: 0.8       # of the audio and video features, whose thousands of values overfit
     bidirectional: true      # DialogueRNN in both directions
     text_rnn: false          # a DialogueRNN for text too
     positions: false         # sinusoidal positions in the Transformers
@@ -102,6 +103,7 @@ models:
      epochs: 15, patience: 0, batch_size: 100, lr: 1.0e-4, betas: [0.9, 0.999],
      weight_decay: 1.0e-5, clip: 0, schedule: plateau, select: weighted_f1, class_weights: none,
      width: 256, heads: 4, feedforward: 1024, layers: 2, hidden: 512, dropout: 0,
+     media_dropout: 0,
      bidirectional: false, text_rnn: false, positions: false, reduction: 512,
      detach_targets: true, projection: true, dis: 0.01, rec: 0.003, pa: 0.003, cross: 0.003}
 

@@ -114,9 +114,12 @@ def _per_modality(layers: nn.ModuleDict, x: Tensor) -> Tensor:
 
 
 def _input(modality: str, width: int, settings: OdpfaSettings) -> nn.Module:
-    if modality != "audio":
+    if modality == "text":
         return nn.Linear(width, settings.width)
+    if modality == "video":
+        return nn.Sequential(Dropout(settings.media_dropout), nn.Linear(width, settings.width))
     return nn.Sequential(
+        Dropout(settings.media_dropout),
         nn.Linear(width, settings.reduction),
         nn.ReLU(),
         Dropout(settings.dropout),

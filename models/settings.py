@@ -31,6 +31,7 @@ class OdpfaSettings(Section):
     layers: PositiveInt = 2
     hidden: PositiveInt = 512  # of the classifier
     dropout: Dropout = 0.0
+    media_dropout: Dropout = 0.0  # of the audio and video features themselves
     bidirectional: bool = True
     text_rnn: bool = False
     positions: bool = False

@@ -16,7 +16,7 @@ affectflow.models.odpfa:ODPFA:
   settings:
     {epochs: 15, patience: 0, batch_size: 100, lr: 1.0e-4, betas: [0.9, 0.999], weight_decay: 1.0e-5,
      clip: 0, schedule: plateau, select: weighted_f1, combine: mean, class_weights: none,
-     width: 256, heads: 4, feedforward: 1024, layers: 2, hidden: 512, dropout: 0,
+     width: 256, heads: 4, feedforward: 1024, layers: 2, hidden: 512, dropout: 0, media_dropout: 0,
      bidirectional: false, text_rnn: false, positions: false, reduction: 512,
      detach_targets: true, projection: true}
   by_corpus:
