@@ -47,21 +47,8 @@ def finetune(
 ) -> tuple[TextEncoder, list[dict[str, Any]]]:
     """Returns the encoder at its best epoch, and each epoch's loss and dev score."""
     seed_epoch(settings.seed, 0)
-    # On a CPU, plain matrix products outrun the fused attention kernel's backward pass.
-    attention = "sdpa" if runtime.on_gpu else "eager"
-    encoder = TextEncoder(weights, torch.float32, attn_implementation=attention)
-    for name, module in encoder.named_modules():
-        # Dropout on the attention weights draws more random numbers than all the rest.
-        if isinstance(module, nn.Dropout) and name.endswith("attention.self.dropout"):
-            module.p = 0.0
-    encoder.network.embeddings.requires_grad_(settings.train_embeddings)
-    model = Tagger(encoder, task.classes).to(runtime.device)
-    body = [p for p in encoder.parameters() if p.requires_grad]
-    optimiser = torch.optim.AdamW(
-        [{"params": body}, {"params": list(model.head.parameters())}],
-        weight_decay=settings.weight_decay,
-        fused=True,
-    )
+    model, optimiser = prepare(weights, task.classes, settings, runtime)
+    encoder = model.encoder
     examples, held_out = (labelled_passages(part, encoder, settings) for part in (train, dev))
     epochs = [epoch_batches(examples, settings, n) for n in range(settings.epochs)]
     steps = sum(map(len, epochs))
@@ -73,28 +60,19 @@ def finetune(
         optimiser.load_state_dict(state["optimiser"])
         history, best = state["history"], state["best"]
         del state
-    step = sum(map(len, epochs[: len(history)]))
-    with progress("Fine-tuning the text encoder", steps, "steps", step) as bar:
+    done = sum(map(len, epochs[: len(history)]))
+    with progress("Fine-tuning the text encoder", steps, "steps", done) as bar:
         for batches in epochs[len(history) :]:
             seed_epoch(settings.seed, len(history) + 1)
-            model.train()
             total = torch.zeros((), device=runtime.device)
             for batch in batches:
-                step += 1
-                factor = rate_factor(step, steps, settings.warmup)
+                done += 1
+                factor = rate_factor(done, steps, settings.warmup)
                 rates = settings.lr, settings.head_lr
                 for group, rate in zip(optimiser.param_groups, rates, strict=True):
                     group["lr"] = rate * factor
                 labels = torch.from_numpy(train.labels[turns_of(batch)])
-                with runtime.autocast():
-                    loss = label_loss(
-                        model(batch), labels.to(total.device, non_blocking=True), task
-                    )
-                loss.backward()
-                nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-                optimiser.step()
-                optimiser.zero_grad()
-                total += loss.detach()
+                total += step(model, optimiser, batch, labels, task, runtime)
                 bar.update()
             score = dev_score(model, held_out, dev.labels, task, runtime)
             if all(score > epoch["dev"] for epoch in history):
@@ -108,6 +86,44 @@ def finetune(
     assert best is not None
     model.load_state_dict(best)
     return encoder, history
+
+
+def prepare(
+    weights: Path, classes: int, settings: RobertaSettings, runtime: Runtime
+) -> tuple[Tagger, torch.optim.Optimizer]:
+    # On a CPU, plain matrix products outrun the fused attention kernel's backward pass.
+    attention = "sdpa" if runtime.on_gpu else "eager"
+    encoder = TextEncoder(weights, torch.float32, attn_implementation=attention)
+    for name, module in encoder.named_modules():
+        # Dropout on the attention weights draws more random numbers than all the rest.
+        if isinstance(module, nn.Dropout) and name.endswith("attention.self.dropout"):
+            module.p = 0.0
+    encoder.network.embeddings.requires_grad_(settings.train_embeddings)
+    model = Tagger(encoder, classes).to(runtime.device)
+    body = [p for p in encoder.parameters() if p.requires_grad]
+    optimiser = torch.optim.AdamW(
+        [{"params": body}, {"params": list(model.head.parameters())}],
+        weight_decay=settings.weight_decay,
+        fused=True,
+    )
+    return model, optimiser
+
+
+def step(
+    model: Tagger,
+    optimiser: torch.optim.Optimizer,
+    batch: list[Passage],
+    labels: torch.Tensor,
+    task: Task,
+    runtime: Runtime,
+) -> torch.Tensor:
+    with runtime.autocast():
+        loss = label_loss(model.train()(batch), labels.to(runtime.device, non_blocking=True), task)
+    loss.backward()
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+    optimiser.step()
+    optimiser.zero_grad()
+    return loss.detach()
 
 
 def labelled_passages(
