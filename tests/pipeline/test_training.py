@@ -26,6 +26,8 @@ PRIOR = [0.5, 0.25, 0.25]
 def trainer(name, runtime=None, **values):
     """60 utterances whose audio tells the label. Row 41, in dev, has no modality."""
     values = {"width": 32, "hidden": 32, "lr": 0.002, "batch_size": 4, "epochs": 5} | values
+    if name == "odpfa":
+        values["media_dropout"] = 0.05  # of four features, the default would leave less than one
     settings = Project(values={"models": {name: values}}).top.model(name)
     seed_epoch(0, 0)
     labels = np.arange(60) % 3
