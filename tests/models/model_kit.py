@@ -1,8 +1,5 @@
 """Tiny models and batches for the model tests."""
 
-import importlib.util
-from pathlib import Path
-
 import torch
 
 from affectflow.models.base import Batch, Task
@@ -10,12 +7,6 @@ from affectflow.models.baselines.dialoguernn import DialogueRNNBaseline
 from affectflow.models.baselines.linear import Linear
 from affectflow.models.delta import DELTA
 from affectflow.models.odpfa import ODPFA
-
-_spec = importlib.util.spec_from_file_location(
-    "plain_models", Path(__file__).parents[2] / "benchmarks" / "plain_models.py"
-)
-plain = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(plain)
 
 WIDTHS = {"text": 5, "audio": 6, "video": 4}
 TASKS = {"emotion": Task(3), "intent": Task(4, multilabel=True)}

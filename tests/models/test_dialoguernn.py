@@ -1,8 +1,9 @@
 import pytest
 import torch
-from model_kit import gradients, plain
+from model_kit import gradients
 from torch.testing import assert_close
 
+import plain_models as plain
 from affectflow.models.dialoguernn import DialogueRNN
 
 

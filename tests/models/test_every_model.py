@@ -9,18 +9,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from model_kit import (
-    MODELS,
-    WIDTHS,
-    build,
-    gradients,
-    make_batch,
-    make_labels,
-    one_dialogue,
-    plain,
-)
+from model_kit import MODELS, WIDTHS, build, gradients, make_batch, make_labels, one_dialogue
 from torch.testing import assert_close
 
+import plain_models as plain
 from affectflow.models.base import Task
 from affectflow.models.baselines.linear import Linear
 from affectflow.models.delta import DELTA
