@@ -103,14 +103,18 @@ def prepare_process() -> None:
         os.environ[f"{library}_NUM_THREADS"] = "1"
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # looks for a GPU without starting CUDA
-    # oneDNN keeps a plan for each shape, a thousand by default, and each batch has new shapes.
-    os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = "64"
+    keep_plans(64)  # each batch of an encoder has new shapes, and the default thousand fill memory
     gc.set_threshold(100_000)  # importing torch makes a million objects, and none is garbage
     if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
         # Have glibc reuse large blocks. By default each big tensor pays for fresh pages.
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(mmap_max, 0)
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+
+
+def keep_plans(count: int) -> None:
+    """How many shapes oneDNN keeps a compiled kernel for. It reads this at its first product."""
+    os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = str(count)
 
 
 def claim(places: dict[str, int], folder: Path) -> tuple[int, Any]:

@@ -16,8 +16,8 @@ from affectflow.pipeline.progress import tracked
 from affectflow.pipeline.store import Shard
 
 # How much one call takes on a CPU: characters, samples, or bytes of JPEG.
-CHUNK = {"text": 16_000, "audio": 1_000_000, "video": 2_000_000}
-GPU_FACTOR = 4
+CHUNK = {"text": 8_000, "audio": 1_000_000, "video": 2_000_000}
+GPU_CHUNKS = 4  # a GPU takes this many of them in one call
 GPU_FEEDERS = 4  # threads, which mostly wait for the GPU or for one another
 
 Chunk = list[str]  # utterance ids
@@ -74,7 +74,7 @@ def feed(
     def work(chunk: Chunk) -> Results:
         return list(zip(chunk, source.encode(extractor, chunk), strict=True))
 
-    chunks = cut(source.units, CHUNK[source.modality] * (GPU_FACTOR if runtime.claimed_gpu else 1))
+    chunks = cut(source.units, CHUNK[source.modality] * (GPU_CHUNKS if runtime.claimed_gpu else 1))
     if runtime.claimed_gpu:
         threads = GPU_FEEDERS if extractor.concurrent else 1
         items = on_threads(work, chunks, threads, runtime.enter_thread)

@@ -34,6 +34,9 @@ class Wav2Vec2(Extractor):
             if nn.utils.parametrize.is_parametrized(module, "weight"):
                 nn.utils.parametrize.remove_parametrizations(module, "weight")
         self.network = network.to(self.runtime.device, self.runtime.dtype)
+        position = network.encoder.pos_conv_embed
+        if hasattr(position, "conv") and not self.runtime.on_gpu:
+            position.conv = ChannelsLast(position.conv)
         self.convolutions = [Convolution(layer) for layer in network.feature_extractor.conv_layers]
         self.shortest = 1
         for convolution in reversed(self.convolutions):
@@ -66,10 +69,24 @@ class Wav2Vec2(Extractor):
         return x
 
 
-class Convolution:
-    """One of the library's convolution layers as a matrix product on (time, channels).
+class ChannelsLast(nn.Module):
+    """The position convolution, padded beforehand and in the layout that a CPU is fastest in."""
 
-    Every clip has its own length, and convolution kernels are planned anew for each length.
+    def __init__(self, conv: nn.Conv1d) -> None:
+        super().__init__()
+        self.weight = conv.weight.detach()[:, :, None].contiguous(memory_format=torch.channels_last)
+        self.bias, self.groups, self.padding = conv.bias, conv.groups, int(conv.padding[0])
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(clips, channels, time), as is the result."""
+        x = F.pad(x.mT, (0, 0, self.padding, self.padding)).mT
+        return F.conv2d(x[:, :, None], self.weight, self.bias, groups=self.groups)[:, :, 0]
+
+
+class Convolution:
+    """One of the library's convolution layers, on (time, channels).
+
+    A GPU plans a convolution anew for each clip's length, so there it is a matrix product.
     """
 
     def __init__(self, layer: Any) -> None:
@@ -83,7 +100,12 @@ class Convolution:
         windows = x.flatten().unfold(0, self.kernel * channels, self.stride * channels)
         if type(self.norm) is nn.GroupNorm:
             return self.activation(self.normalised_over_time(windows))
-        return self.activation(self.norm(F.linear(windows.to(self.weight), self.weight, self.bias)))
+        if x.is_cpu and channels > 1:  # reads overlapping windows without copying them
+            weight = self.weight.view(-1, 1, self.kernel, channels).permute(0, 3, 1, 2)
+            y = F.conv2d(x.T[None, :, None], weight, self.bias, (1, self.stride))[0, :, 0].T
+        else:
+            y = F.linear(windows.to(self.weight), self.weight, self.bias)
+        return self.activation(self.norm(y))
 
     def normalised_over_time(self, windows: Tensor) -> Tensor:
         """The layer is linear, so each channel's variance follows from the windows' covariance."""

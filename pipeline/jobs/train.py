@@ -14,18 +14,19 @@ from affectflow.pipeline.files import WORK, described, link, replacing, write_js
 from affectflow.pipeline.jobs import Job
 from affectflow.pipeline.parallel import FORK, forked
 from affectflow.pipeline.progress import progress
+from affectflow.pipeline.runtime import keep_plans
 from affectflow.pipeline.store import Store
 
 
 def run(job: Job) -> None:
     spec = job.spec
+    found = {  # before any training, since too many unreadable files stop the job
+        m: coverage(Store(paths), m, described(spec["clips"][m]), spec["max_unreadable"])
+        for m, paths in spec["folds"][0]["shards"].items()
+    }
     with replacing(job.output) as draft:
         for fold in spec["folds"]:
             stores = {modality: Store(paths) for modality, paths in fold["shards"].items()}
-            found = {
-                m: coverage(store, m, described(spec["clips"][m]), spec["max_unreadable"])
-                for m, store in stores.items()
-            }
             if runs := [(seed, key) for seed, key in fold["runs"] if not kept(key).exists()]:
                 train_runs(job, fold, stores, runs)
             for seed, key in fold["runs"]:
@@ -47,6 +48,7 @@ def train_runs(
     from affectflow.pipeline.training.checkpoint import Checkpoint
     from affectflow.pipeline.training.experiment import Experiment
 
+    keep_plans(512)  # a step has a few hundred small shapes, and the next step has the same
     recipe = job.spec["recipe"]
     experiment = Experiment(recipe, described(fold["table"]), stores)
     threads = job.runtime.threads

@@ -80,18 +80,21 @@ class Experiment:
         history = Trainer(network, problem, self.settings, runtime).fit(seed, checkpoint, turn)
         card |= {"seed": seed, "epoch": best_epoch(history), "device": runtime.describe()}
         with turn(len(history), len(history)):
-            dev = [row for row in problem.rows["dev"] if problem.data.has_input[row]]
-            logits, _ = infer(network, problem.data, problem.rows["dev"], problem.priors)
-            for name, task in card["tasks"].items():
-                answered = logits[name][problem.data.has_input[problem.rows["dev"]]]
-                task["temperature"] = fit_temperature(answered, problem.labels[name][dev])
-            trained = Trained(card, network, self.scalers)
             held_out = {part: problem.rows[part] for part in ("dev", "test")}
-            answers = {
-                f"{part}/{name}": values.astype(np.float64)
+            logits = {
+                part: infer(network, problem.data, rows, problem.priors)[0]
                 for part, rows in held_out.items()
-                for name, values in trained.predict(problem.data, rows).items()
             }
+        answered = {part: problem.data.has_input[rows] for part, rows in held_out.items()}
+        for name, task in card["tasks"].items():
+            truth = problem.labels[name][held_out["dev"]][answered["dev"]]
+            task["temperature"] = fit_temperature(logits["dev"][name][answered["dev"]], truth)
+        trained = Trained(card, network, self.scalers)
+        answers = {
+            f"{part}/{name}": values
+            for part in held_out
+            for name, values in trained.calibrated(logits[part], answered[part]).items()
+        }
         trained.save(folder)
         save_file(answers, folder / "probabilities.safetensors")
         write_json(folder / "ids.json", {p: [self.ids[i] for i in r] for p, r in held_out.items()})

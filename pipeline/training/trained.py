@@ -39,11 +39,15 @@ class Trained:
 
     def predict(self, data: Dataset, rows: list[int]) -> dict[str, np.ndarray]:
         """Calibrated (rows, C) probabilities by task."""
-        tasks = self.card["tasks"]
-        logits, _ = infer(self.network, data, rows, {n: t["prior"] for n, t in tasks.items()})
+        priors = {name: task["prior"] for name, task in self.card["tasks"].items()}
+        return self.calibrated(infer(self.network, data, rows, priors)[0], data.has_input[rows])
+
+    def calibrated(
+        self, logits: dict[str, np.ndarray], has_input: np.ndarray
+    ) -> dict[str, np.ndarray]:
         result = {}
-        for name, task in tasks.items():
-            temperature = np.where(data.has_input[rows], task["temperature"], 1)[:, None]
+        for name, task in self.card["tasks"].items():
+            temperature = np.where(has_input, task["temperature"], 1)[:, None]
             result[name] = probabilities(logits[name] / temperature, task["multilabel"])
         return result
 
