@@ -21,7 +21,7 @@ wildcard_constraints:
 
 onstart:
     if workflow.local_exec:
-        warm.start()
+        warm.start(planner.imports())
 
 
 rule demo:

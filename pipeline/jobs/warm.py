@@ -28,14 +28,17 @@ ADDRESS = "AFFECTFLOW_WARM"
 LONGEST_FOLDER = 90  # a socket's path is limited to about a hundred bytes
 
 
-def start() -> None:
-    """Called by the Snakefile. The socket lies in a folder that only this user can enter."""
+def start(imports: list[str]) -> None:
+    """Called by the Snakefile, with the modules to import while the first jobs decode.
+
+    The socket lies in a folder that only this user can enter.
+    """
     short = len(tempfile.gettempdir()) < LONGEST_FOLDER - 20
     address = Path(tempfile.mkdtemp(prefix="affectflow-", dir=None if short else "/tmp"), "warm")
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(address))
         listener.listen(socket.SOMAXCONN)
-        command = [sys.executable, "-P", "-m", __name__, str(listener.fileno())]
+        command = [sys.executable, "-P", "-m", __name__, str(listener.fileno()), *imports]
         server = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
     atexit.register(server.terminate)
     atexit.register(shutil.rmtree, address.parent, ignore_errors=True)
@@ -69,11 +72,13 @@ def ask(arguments: list[str]) -> int:
     return status[0] if status else 1
 
 
-def serve(listener: socket.socket) -> None:
+def serve(listener: socket.socket, imports: list[str]) -> None:
     """Until standard input closes, which it does however Snakemake ends."""
     prepare_process()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, lambda *_: reap())
+    for module in imports:
+        import_module(module)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with listener.accept()[0] as connection:
             request, streams, _, _ = socket.recv_fds(connection, 2**16, 2)
@@ -117,4 +122,4 @@ def work(connection: socket.socket, streams: list[int], arguments: list[str]) ->
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])))
+    serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])

@@ -110,9 +110,7 @@ class FeaturePlan:
             fetched = self.finetuned(name, settings, fetched, self.splits[fold])
         size = self.settings.shard_size * TEXTS_PER_CLIP
         shards = []
-        for part, rows in numbered(
-            shard(spoken, lambda u: self.conversations[u.id], size), TEXTS_PER_CLIP
-        ):
+        for part, rows in numbered(shard(spoken, lambda u: self.conversations[u.id], size)):
             turns = keys.stored([[u.id, *self.turn(u)] for u in rows])
             shards.append(self.extract(name, part, settings, fetched, {"turns": turns}))
         return shards
@@ -214,8 +212,5 @@ def values(settings: ExtractorSettings) -> dict[str, Any]:
     return settings.model_dump(mode="json", exclude={"weights", "revision"})
 
 
-def numbered(shards: list[list[Any]], rows_per_clip: int = 1) -> list[tuple[Part, list[Any]]]:
-    return [
-        (Part(number, len(shards), len(rows) // rows_per_clip), rows)
-        for number, rows in enumerate(shards, 1)
-    ]
+def numbered(shards: list[list[Any]]) -> list[tuple[Part, list[Any]]]:
+    return [(Part(number, len(shards), len(rows)), rows) for number, rows in enumerate(shards, 1)]

@@ -80,6 +80,17 @@ class Planner:
         """A job that feeds a GPU claims one core, so that decoding goes on beside it."""
         return 1 if machine.gpus(self.device) else self.threads(wildcards)
 
+    @property
+    def decoding_priority(self) -> int:
+        """First on a CPU, where the imports go on beside it; last where a GPU would wait."""
+        return 0 if machine.gpus(self.device) else 3
+
+    def imports(self) -> list[str]:
+        """The slow imports of the jobs that are about to run."""
+        waiting = (job.wildcards.get("key") for job in self.workflow.dag.needrun_jobs())
+        hints = (described(key)["hints"] for key in waiting if key)
+        return sorted({module for hint in hints for module in hint.get("imports", [])})
+
 
 class View:
     """A public path. `describe` plans all that leads to it, and returns its job's key."""

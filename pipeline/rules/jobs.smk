@@ -14,6 +14,7 @@ rule sound:
     message:
         "{params.title}"
     threads: planner.threads
+    priority: planner.decoding_priority
     resources:
         gpu=0,
     shell:
@@ -28,6 +29,7 @@ use rule sound as frames with:
 use rule sound as cpu_features with:
     output:
         "work/cpu_features/{key}.h5",
+    priority: 0
 
 
 use rule sound as faces with:
@@ -68,6 +70,7 @@ use rule sound as finetune with:
 use rule sound as train with:
     output:
         directory("work/train/{key}"),
+    priority: 0
 
 
 use rule sound as weights with:
@@ -75,6 +78,7 @@ use rule sound as weights with:
     output:
         "work/weights/{key}.json",
     threads: 1
+    priority: 4  # weights that cannot be fetched stop a run before any long work
 
 
 checkpoint prepare:
