@@ -6,17 +6,16 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
 import yaml
 
 from affectflow.pipeline.settings.layers import merge
+from measure import AFFECTFLOW
 
 REPO = Path(__file__).parents[1]
 DATA = REPO.parent / "shared/data"
-COMMAND = [sys.executable, "-P", "-c", "from affectflow.pipeline.cli import main; main()"]
 
 
 class Project:
@@ -39,7 +38,7 @@ class Project:
     def command(self, *arguments, fails=False):
         """Run `affectflow ...` and return all that it printed."""
         done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
+            [*AFFECTFLOW, *map(str, arguments)],
             cwd=self.path,
             env=os.environ | self.env,
             stdout=subprocess.PIPE,

@@ -10,6 +10,7 @@ import torch
 from affectflow.pipeline.files import replacing
 
 SAVE_AFTER_SECONDS = 20.0  # shorter work is cheaper to redo than to save
+LARGE_BYTES = 10**8  # a model with more weights than this waits longer, in proportion
 
 
 class Checkpoint:
@@ -24,7 +25,8 @@ class Checkpoint:
             return None
 
     def save(self, state: dict[str, Any]) -> None:
-        if time.monotonic() - self.saved_at >= SAVE_AFTER_SECONDS:
+        size = sum(weight.nbytes for weight in state["model"].values())
+        if time.monotonic() - self.saved_at >= SAVE_AFTER_SECONDS * max(1, size / LARGE_BYTES):
             with replacing(self.path) as draft, draft.open("wb") as file:
                 torch.save(state, file)
             self.saved_at = time.monotonic()

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from agreement import cosine
 from PIL import Image
 
 import miniatures
@@ -223,11 +224,6 @@ def test_a_pickle_that_holds_code_is_not_run(tmp_path):
     with pytest.raises(WeightsError, match="plain file of tensors"):
         extractor("swin", tmp_path / "weights.pth")
     assert not (tmp_path / "ran").exists()
-
-
-def cosine(a, b):
-    a, b = a.astype(float).ravel(), b.astype(float).ravel()
-    return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
 
 
 def real(modality, step):

@@ -153,3 +153,15 @@ def test_jobs_fill_each_gpu_before_sharing_one(tmp_path):
     assert [index for index, _ in held] == [0, 1, 0]
     held[1][1].release()
     assert claim(places, tmp_path)[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "seconds", "saved"),
+    [(1, 0, False), (1, 21, True), (500, 21, False), (500, 101, True)],
+)
+def test_a_larger_model_is_saved_less_often(tmp_path, megabytes, seconds, saved):
+    weights = torch.zeros(1, dtype=torch.uint8).expand(megabytes * 10**6)
+    one = Checkpoint(tmp_path / "last.pt")
+    one.saved_at -= seconds
+    one.save({"model": {"weights": weights}})
+    assert (one.load() is not None) == saved

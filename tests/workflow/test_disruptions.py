@@ -13,7 +13,8 @@ import pytest
 
 import miniatures
 import tiny
-from projects import COMMAND, DATA, Project, finished
+from measure import AFFECTFLOW
+from projects import DATA, Project, finished
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +45,7 @@ def undisturbed(once, encoders):
 def start(project, *prefix, arguments=("--cores", "2")):
     with (project.path / "output.txt").open("w") as output:
         return subprocess.Popen(
-            [*prefix, *COMMAND, "run", *TARGETS, *arguments],
+            [*prefix, *AFFECTFLOW, "run", *TARGETS, *arguments],
             cwd=project.path,
             env=os.environ | project.env,
             stdout=output,
