@@ -17,6 +17,7 @@ import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -77,15 +78,13 @@ def serve(listener: socket.socket, imports: list[str]) -> None:
     prepare_process()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGCHLD, lambda *_: reap())
-    for module in imports:
-        import_module(module)
+    preload(imports)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
         with listener.accept()[0] as connection:
             request, streams, _, _ = socket.recv_fds(connection, 2**16, 2)
             if request:
                 arguments = json.loads(request)
-                for module in described(arguments[0])["hints"]["imports"]:
-                    import_module(module)
+                preload(described(arguments[0])["hints"]["imports"])
                 gc.freeze()
                 if child := os.fork():
                     children.add(child)
@@ -94,6 +93,12 @@ def serve(listener: socket.socket, imports: list[str]) -> None:
                     work(connection, streams, arguments)
             for stream in streams:
                 os.close(stream)
+
+
+def preload(modules: list[str]) -> None:
+    for module in modules:
+        with suppress(Exception):  # the job that needs it will fail on it, and say why
+            import_module(module)
 
 
 children: set[int] = set()

@@ -82,8 +82,8 @@ class Planner:
 
     @property
     def decoding_priority(self) -> int:
-        """First on a CPU, where the imports go on beside it; last where a GPU would wait."""
-        return 0 if machine.gpus(self.device) else 3
+        """First on a CPU, with the imports beside it; last where GPUs or nodes wait."""
+        return 3 if self.workflow.local_exec and not machine.gpus(self.device) else 0
 
     def imports(self) -> list[str]:
         """The slow imports of the jobs that are about to run."""
