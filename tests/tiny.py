@@ -44,7 +44,11 @@ def speech(folder, family="Wav2Vec2", **overrides):
         num_conv_pos_embedding_groups=2,
         **overrides,
     )
-    getattr(transformers, f"{family}Model")(config).save_pretrained(folder)
+    network = getattr(transformers, f"{family}Model")(config)
+    for name, weight in network.encoder.pos_conv_embed.named_parameters():
+        if name.endswith("bias"):  # at zero, as they start, they would hide what padding does
+            weight.data.normal_()
+    network.save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor(do_normalize=True).save_pretrained(folder)
 
 

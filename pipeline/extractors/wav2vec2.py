@@ -41,7 +41,10 @@ class Wav2Vec2(Extractor):
         self.shortest = 1
         for convolution in reversed(self.convolutions):
             self.shortest = (self.shortest - 1) * convolution.stride + convolution.kernel
-        self.batcher = Batcher(20 * SAMPLE_RATE, self.runtime.device)
+        # In the others, such as data2vec, padding seeps through the position layers.
+        paddable = network.config.model_type in ("wav2vec2", "hubert", "wavlm")
+        exact = not paddable or getattr(network.config, "conv_pos_batch_norm", False)
+        self.batcher = Batcher(20 * SAMPLE_RATE, self.runtime.device, exact)
 
     def encode(self, inputs: list[np.ndarray]) -> list[Value]:
         sounds = [np.pad(sound, (0, max(0, self.shortest - len(sound)))) for sound in inputs]

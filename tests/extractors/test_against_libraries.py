@@ -81,7 +81,9 @@ def portraits():
             {"feat_extract_norm": "layer", "do_stable_layer_norm": True, "conv_bias": True},
         ),
         ("Hubert", {"conv_bias": True}),
+        ("Hubert", {"conv_pos_batch_norm": True}),
         ("WavLM", {}),
+        ("Data2VecAudio", {}),
     ],
 )
 def test_speech(tmp_path, family, overrides, layer, device):
