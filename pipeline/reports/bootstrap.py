@@ -11,7 +11,8 @@ from affectflow.pipeline.settings.studies import Bootstrap
 from affectflow.pipeline.training.metrics import from_tally, tally
 
 BATCH = 100  # resamples held at once
-FEW_DIALOGUES = 30
+FEW_UNITS = 30
+FEWEST_SPEAKERS = 10  # fewer cannot show how speakers vary
 
 
 def differences(a: Result, b: Result, task: str, settings: Bootstrap) -> dict[str, Difference]:
@@ -24,7 +25,10 @@ def differences(a: Result, b: Result, task: str, settings: Bootstrap) -> dict[st
             f"({len(first):,} and {len(second):,}; first difference: {name!r}), so they cannot be "
             "paired. Build both from the same corpus, split and `folds`."
         )
-    return interval(tallies(a, task), tallies(b, task), settings, same_seeds=a.seeds == b.seeds)
+    kind = unit(a)
+    units = {row["id"]: row[kind] for row in a.utterances}
+    totals = tallies(a, task, units), tallies(b, task, units)
+    return interval(*totals, settings, same_seeds=a.seeds == b.seeds)
 
 
 def labelled(result: Result, task: str) -> set[tuple[str, ...]]:
@@ -32,9 +36,17 @@ def labelled(result: Result, task: str) -> set[tuple[str, ...]]:
     return {(row["id"], row["dialogue"], *sorted(row["labels"][task])) for row in rows}
 
 
-def tallies(result: Result, task: str) -> np.ndarray:
+def unit(result: Result) -> str:
+    """What a resample draws whole: the dialogue or, where there are none, the speaker."""
+    rows = result.utterances
+    speakers = {row["speaker"] for row in rows}
+    alone = len({row["dialogue"] for row in rows}) == len(rows)
+    return "speaker" if alone and all(speakers) and len(speakers) >= FEWEST_SPEAKERS else "dialogue"
+
+
+def tallies(result: Result, task: str, units: dict[str, str]) -> np.ndarray:
     answers = result.answers(task)
-    dialogues = [row["dialogue"] for row in answers.rows]
+    dialogues = [units[row["id"]] for row in answers.rows]
     return by_dialogue(
         answers.truth, answers.predicted, dialogues, len(result.tasks[task]["names"])
     )
@@ -88,15 +100,20 @@ def means(totals: np.ndarray, dialogues: np.ndarray, seeds: np.ndarray) -> np.nd
 
 
 def explanation(a: Result, b: Result, settings: Bootstrap) -> list[str]:
-    dialogues = len({row["dialogue"] for row in a.utterances})
+    kind = unit(a)
+    count = len({row[kind] for row in a.utterances})
+    alone = kind == "dialogue" and count == len(a.utterances)
+    drawn = "utterances" if alone else f"{kind}s"
     notes = [
         f"Brackets hold a {100 * settings.level:g}% interval from a paired bootstrap over "
-        f"{dialogues:,} test dialogues and the seeds ({settings.resamples:,} resamples). "
+        f"{count:,} test {drawn} and the seeds ({settings.resamples:,} resamples). "
         "* marks one that excludes zero; the others may be noise. Intervals are not corrected "
         "for multiple comparisons."
     ]
-    if dialogues < FEW_DIALOGUES:
-        notes.append(f"With fewer than {FEW_DIALOGUES} dialogues, the intervals are too narrow.")
+    if count < FEW_UNITS:
+        notes.append(f"With fewer than {FEW_UNITS} {drawn}, the intervals are too narrow.")
+    if alone:
+        notes.append("The intervals leave out the variation between speakers.")
     if min(len(a.seeds), len(b.seeds)) == 1:
         notes.append("With one seed, the intervals leave out the variation between runs.")
     return notes

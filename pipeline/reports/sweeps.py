@@ -18,6 +18,10 @@ from affectflow.pipeline.reports.document import (
 from affectflow.pipeline.reports.result import METRIC_NAMES, Result, over_seeds
 
 SHOWN = ("accuracy", "weighted_f1", "macro_f1")
+UNDER_FOLDS = (
+    "No value is advised. Each fold's dev rows are another fold's test rows, so to choose by these "
+    "scores is to choose on test. Sweep with `folds: 0`."
+)
 
 
 class Axis(NamedTuple):
@@ -42,10 +46,11 @@ def sweeps(
         rows.append(Row(cells=["all", "current", *(full.score("dev", *pair) for pair in wanted)]))
     columns = [Column(name="Setting"), Column(name="Value")]
     columns += [Column(group=task, name=METRIC_NAMES[metric]) for task, metric in wanted]
+    verdicts = ["No test label was read.", *(advice(full, axis) for axis in axes)]
     notes = [
-        f"{over_seeds([full])} One setting varies at a time. No test label was read. Each run's "
-        "epoch was chosen on dev too, so these scores are optimistic.",
-        *(advice(full, axis) for axis in axes),
+        f"{over_seeds([full])} One setting varies at a time. Each run's epoch was chosen on dev "
+        "too, so these scores are optimistic.",
+        *([UNDER_FOLDS] if full.protocol["folds"] else verdicts),
         *left_out_note(left_out),
         f"Source of every row: {standing(full).source}.",
     ]

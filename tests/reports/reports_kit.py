@@ -38,6 +38,7 @@ def make_result(
     model="odpfa",
     name=None,
     dialogues=None,
+    speakers=None,
     multilabel=False,
     prior=None,
     tasks=("emotion",),
@@ -56,7 +57,7 @@ def make_result(
         score.Row(
             f"-{i}",
             str(dialogues[i] if dialogues else i),
-            "Ann",
+            speakers[i] if speakers else "Ann",
             f"line {i}",
             {task: [names[c] for c in np.atleast_1d(label)] for task in tasks},
         )

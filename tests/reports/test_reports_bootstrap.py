@@ -139,3 +139,24 @@ def test_what_is_not_a_whole_test_result_is_named(tmp_path):
     (a.folder / "seed0/predictions.csv").write_text("id\n")
     with pytest.raises(UserError, match="damaged"):
         pair(a, a, Bootstrap())
+
+
+@pytest.mark.parametrize(
+    ("people", "turns", "drawn", "low"),
+    [(10, 1, "10 test speakers", 0), (5, 1, "200 test utterances", 6), (10, 2, "100 test dial", 5)],
+)
+def test_speakers_are_drawn_where_there_are_many_and_no_dialogues(
+    tmp_path, people, turns, drawn, low
+):
+    """B gains the first 20 rows of 200. Of ten speakers, 35% of the draws miss the one who said
+    them. Otherwise the bound is a binomial's 2.5% quantile: 12 of 200, or 5 of 100."""
+    layout = {
+        "speakers": [f"s{i * people // 200}" for i in range(200)],
+        "dialogues": [i // turns for i in range(200)],
+    }
+    a = make_result(tmp_path, [0] * 200, [[1] * 200], name="a", **layout)
+    b = make_result(tmp_path, [0] * 200, [[0] * 20 + [1] * 180], name="b", **layout)
+    settings = Bootstrap(resamples=5000)
+    found = bootstrap.differences(a, b, "emotion", settings)["accuracy"]
+    assert (found.points, found.low) == pytest.approx((10, low), abs=0.5)
+    assert drawn in bootstrap.explanation(a, b, settings)[0]

@@ -16,7 +16,7 @@ from affectflow.pipeline.reports.comparison import comparison
 from affectflow.pipeline.reports.departures import standing
 from affectflow.pipeline.reports.document import Document, Score
 from affectflow.pipeline.reports.escaping import one_line
-from affectflow.pipeline.reports.sweeps import Axis, advice
+from affectflow.pipeline.reports.sweeps import Axis, advice, sweeps
 from affectflow.pipeline.settings.studies import Bootstrap
 from affectflow.pipeline.tables import write_csv
 
@@ -195,3 +195,15 @@ def test_latex_compiles_with_the_caveats_under_each_table(hostile, tmp_path):
     assert done.returncode == 0, done.stdout.decode(errors="replace")
     assert source.count(r"A subset: 4\% of it.") == len(hostile.tables)
     assert source.count(r"\end{document}") == 1
+
+
+@pytest.mark.parametrize("folds", [0, 6])
+def test_a_sweep_advises_only_where_dev_is_no_test_data(tmp_path, folds):
+    results = [
+        make_result(tmp_path, [0] * 4, [[said] * 4] * 2, name=f"m{said}", protocol={"folds": folds})
+        for said in (1, 0)
+    ]
+    axis = Axis("x", "x", "accuracy", list(enumerate(results, 1)))
+    notes = " ".join(sweeps(results[0], [axis], [], {}).tables[0].notes)
+    assert ("prefer 2 to 1" in notes) == ("No test label was read" in notes) == (not folds)
+    assert ("choose on test" in notes) == bool(folds)
