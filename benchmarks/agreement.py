@@ -53,13 +53,14 @@ def on_same_inputs(name, settings, spec, ours):
         else:
             inputs = [as_input(spec["modality"], source.shard(source.media).item(ids[0]))]
         found = encode(inputs) if name == "roberta" else [encode([x])[0] for x in inputs]
-        pairs += [(ours[i], x) for i, x in zip(ids, found, strict=True) if i in ours]
-    pairs = [(a, b) for a, b in pairs if np.isfinite(b).all()]
+        pairs += [(ours.get(i), x) for i, x in zip(ids, found, strict=True)]
+    same_gaps = all((a is None) == (b is None) for a, b in pairs)  # such as clips without a face
+    pairs = [(a, b) for a, b in pairs if a is not None and b is not None and np.isfinite(b).all()]
     error = max(float(np.abs(a - b).max() / np.abs(b).max()) for a, b in pairs)
     lowest = min(cosine(a, b) for a, b in pairs)
     limit = 1e-3 if pairs[0][0].dtype == np.float16 else 1e-4
     passed = lowest >= 0.99 if spec["precision"] == "bf16" else error <= limit
-    return {"error": error, "lowest": lowest, "passed": bool(passed)}
+    return {"error": error, "lowest": lowest, "passed": bool(passed and same_gaps)}
 
 
 def end_to_end(ours, folder):
@@ -97,6 +98,7 @@ def main(corpus, model, baseline):
         ours = affectflow.features(corpus, name)
         report[name] = on_same_inputs(name, settings.extractor(name), specs[0], ours)
         report[name]["end_to_end"] = end_to_end(ours, Path(baseline, name))
+        report[name]["counts"] = [len(list(Path(baseline, name).iterdir())), len(ours)]
         if name != "opensmile":
             report[name]["flop"] = flop(specs)
         if "faces" in specs[0]:

@@ -46,7 +46,7 @@ class Baseline:
     def __init__(self, corpus, workers):
         self.corpus, self.workers = affectflow.read_corpus(corpus), workers
         self.settings = Project().of(corpus)[0]
-        self.device = self.settings.device
+        self.device, self.same_faces = self.settings.device, False
 
     def weights(self, name):
         return weights.locate(record(name, self.settings.extractor(name).weights, None))
@@ -83,6 +83,8 @@ class Baseline:
 
     def extract(self, name):
         units = [[u] for u in self.corpus.utterances]
+        if name == "same-faces":  # the faces that affectflow looks for, in full-size frames
+            name, self.same_faces = "visextnet", True
         if name == "roberta":
             spoken = [u for u in self.corpus.utterances if u.text]
             units = [list(unit) for _, unit in groupby(spoken, lambda u: u.dialogue)]
@@ -107,7 +109,7 @@ class Baseline:
         for unit in units:
             for u, features in zip(unit, encode(unit), strict=True):
                 if features is not None and np.isfinite(features).all():
-                    np.save(place(name, u.id), features)
+                    np.save(place("same-faces" if self.same_faces else name, u.id), features)
 
     def encoder(self, name):
         """From a dialogue's utterances, or a list of one, to their features."""
@@ -115,7 +117,11 @@ class Baseline:
         if name == "roberta":
             encode = plain.dialogue(OUT / "finetuned", device)
             return lambda unit: encode([Turn(u.dialogue, u.speaker, u.text) for u in unit])
-        encode = plain.for_settings(name, settings, settings.weights and self.weights(name), device)
+        folder, smallest = settings.weights and self.weights(name), 20
+        if self.same_faces:
+            side = min(Image.open(next(OUT.glob("frames/*/*.bmp"))).size)
+            smallest = round(settings.min_face * max(1, side / self.settings.video.short_side))
+        encode = plain.for_settings(name, settings, folder, device, smallest)
         read = {"text": lambda u: u.text or None, "audio": sound, "video": frames}[settings.input]
         return lambda unit: [None if (found := read(unit[0])) is None else encode(found)]
 

@@ -1,7 +1,8 @@
 """The plain baseline and affectflow side by side, per stage and from raw files to result.
 
 Both get the same clips, weights, frame rate, epochs and cores. Every repeat starts from empty
-folders. Exits with an error if the features disagree. Needs ffmpeg on the PATH.
+folders, and every ratio is of whole commands. Exits with an error if the features disagree. The
+corpus needs text, audio and video, and the baseline needs ffmpeg on the PATH.
 """
 
 import argparse
@@ -31,6 +32,8 @@ STAGES = {
     "delta": ["wav2vec2", "swin", "bert", "delta"],
 }
 NEURAL = ["visextnet", "roberta", "wav2vec2", "swin", "bert"]
+NEURAL_OUTPUTS = ["work/faces", *(f"work/{m}_features" for m in ("text", "audio", "video"))]
+SAME_FACES = "raw to odpfa, if the baseline skips the same small faces"
 THROUGHPUT = """
 import sys, torch
 from torch.utils.benchmark import Timer
@@ -66,6 +69,7 @@ class Bench:
     def __init__(self, args, root):
         self.args, self.root = args, root
         self.seconds = defaultdict(list)  # by side and row, one value per repeat
+        self.stages = defaultdict(list)  # the same, within the runs from raw files
         self.peaks = defaultdict(int)
         self.agreement, self.scores = {}, {}
         training = {"epochs": args.epochs, "patience": 0}
@@ -74,6 +78,7 @@ class Bench:
             {"extractors": {"roberta": {"epochs": 1}}} if args.quick else {},
             {"corpora": {args.corpus: {"path": str(args.folder.resolve())}}} if args.folder else {},
             layers.read(args.configfile) if args.configfile else {},
+            {"folds": 0},
         )
 
     def project(self, name, precision):
@@ -84,7 +89,11 @@ class Bench:
             yaml.safe_dump(self.settings | {"precision": precision})
         )
         os.chdir(folder)
-        self.clips = len(affectflow.read_corpus(self.args.corpus).utterances)  # unpacks, untimed
+        rows = affectflow.read_corpus(self.args.corpus).utterances  # unpacks, untimed
+        for modality in ("text", "audio", "video"):
+            if not any(getattr(row, modality) for row in rows):
+                sys.exit(f"{self.args.corpus} has no {modality}, which the benchmark needs.")
+        self.clips = len(rows)
         return folder
 
     def timed(self, command):
@@ -98,7 +107,8 @@ class Bench:
         args, taken = self.args, {}
         self.project("baseline", "fp32")
         models = [] if args.decode_only else args.models
-        for stage in ["decode", *(stage for model in models for stage in STAGES[model])]:
+        stages = ["decode", *(stage for model in models for stage in STAGES[model])]
+        for stage in stages + ["same-faces"] * ("odpfa" in models):
             cost = self.timed(
                 [sys.executable, HERE / "baseline.py", stage, args.corpus, args.cores]
             )
@@ -107,36 +117,53 @@ class Bench:
             print(f"baseline, {stage}: {cost.seconds:.1f} s", file=sys.stderr)
         for model in models:
             taken[f"raw to {model}"] = sum(taken[stage] for stage in ["decode", *STAGES[model]])
-            histories = map(read_json, Path("baseline", model).glob("seed*/history.json"))
-            self.scores["baseline", model] = [max(e["score"] for e in h) for h in histories]
-        self.record("baseline", taken)
+            self.scores["baseline", model] = best_scores(Path("baseline", model))
+        rows = {"decoding": taken["decode"]}
+        for model in models:
+            rows[f"raw to {model}"] = taken[f"raw to {model}"]
+            rows[f"training {model}"] = taken[model]
+        if "odpfa" in models:
+            rows[SAME_FACES] = taken["raw to odpfa"] - taken["visextnet"] + taken["same-faces"]
+        if models:
+            rows["neural extractors"] = sum(taken.get(stage, 0) for stage in NEURAL)
+        self.record("baseline", rows, taken)
 
     def ours(self, precision, check):
-        args, taken = self.args, {}
-        for model in [None] if args.decode_only else args.models:
-            self.project("affectflow", precision)
-            targets = [f"results/{args.corpus}_{model}.json"] if model else decoded(args.corpus)
-            cost = self.timed([*AFFECTFLOW, "run", "--cores", args.cores, *targets])
-            print(f"{precision}, {model or 'decode'}: {cost.seconds:.1f} s", file=sys.stderr)
+        args, rows, stages = self.args, defaultdict(float), {}
+
+        def run(row, targets, without=()):
+            for folder in without:
+                shutil.rmtree(folder, ignore_errors=True)
+            cost = self.timed([*AFFECTFLOW, "run", *targets, "--cores", args.cores])
+            print(f"{precision}, {row}: {cost.seconds:.1f} s", file=sys.stderr)
             self.peaks[precision] = max(self.peaks[precision], cost.peak_bytes)
-            if not model:
-                taken["decode"] = cost.seconds
-                continue
-            taken |= stage_seconds(model) | {f"raw to {model}": cost.seconds}
-            histories = map(read_json, Path("results").glob("*/seed*/history.json"))
-            self.scores[precision, model] = [max(e["score"] for e in h) for h in histories]
+            rows[row] += cost.seconds
+
+        self.project("affectflow", precision)
+        run("decoding", decoded(args.corpus))
+        for model in [] if args.decode_only else args.models:
+            self.project("affectflow", precision)
+            result = f"results/{args.corpus}_{model}"
+            run(f"raw to {model}", [f"{result}.json"])
+            stages |= stage_seconds(model)
+            self.scores[precision, model] = best_scores(Path(result))
             if check:
                 features = self.root / "baseline/baseline"
                 self.timed([sys.executable, HERE / "agreement.py", args.corpus, model, features])
                 for name, found in read_json("agreement.json").items():
                     self.agreement[precision, name] = found
-        self.record(precision, taken)
+            # Each stage again as a command of its own, so that it pays for starting up.
+            run(f"training {model}", [f"{result}.json"], ["results", "work/train", "work/runs"])
+            neural = [f"features/{args.corpus}/{e}.json" for e in STAGES[model] if e in NEURAL]
+            run("neural extractors", neural, ["features", *NEURAL_OUTPUTS])
+        if "raw to odpfa" in rows:
+            rows[SAME_FACES] = rows["raw to odpfa"]
+        self.record(precision, rows, stages)
 
-    def record(self, side, taken):
-        if neural := [taken[stage] for stage in NEURAL if stage in taken]:
-            taken["neural extractors"] = sum(neural)
-        for row, seconds in taken.items():
-            self.seconds[side, row].append(seconds)
+    def record(self, side, rows, stages):
+        for kept, taken in ((self.seconds, rows), (self.stages, stages)):
+            for row, seconds in taken.items():
+                kept[side, row].append(seconds)
 
     def report(self):
         args = self.args
@@ -144,28 +171,37 @@ class Bench:
         print(f"{args.repeats} repeat(s), {args.cores} cores of {processor()}, {args.device}\n")
         table(
             [
-                "Stage",
+                "Work",
                 "Baseline s",
                 *(f"{p} {unit}" for p in args.precisions for unit in ("s", "ratio")),
             ],
             [self.timing(row) for side, row in list(self.seconds) if side == "baseline"],
         )
+        sides = ["baseline", *args.precisions]
+        table(
+            ["Stage of the runs from raw files", *(f"{side} s" for side in sides)],
+            [
+                [stage, *(f"{statistics.median(self.stages[side, stage]):.1f}" for side in sides)]
+                for side, stage in list(self.stages)
+                if side == sides[-1]
+            ],
+        )
         table(["Side", "Peak GB"], [[side, f"{b / 1e9:.1f}"] for side, b in self.peaks.items()])
         table(
             ["Side", "Model", "Dev score over seeds"],
             [
-                [*key, f"{statistics.mean(s):.1f} ± {statistics.pstdev(s):.1f}"]
+                [*key, f"{statistics.mean(s):.1f} ± {statistics.stdev(s) if s[1:] else 0:.1f}"]
                 for key, s in self.scores.items()
             ],
         )
         peak = {p: throughput(args, p) for p in {precision for precision, _ in self.agreement}}
         table(
             ["Precision", "Extractor", "Largest error", "Lowest cosine", "Within tolerance",
-             "Cosine to baseline", "Share of matrix throughput"],
+             "Cosine to baseline", "Utterances (baseline)", "Share of matrix throughput"],
             [
                 [p, name, f"{found['error']:.0e}", f"{found['lowest']:.4f}", found["passed"],
-                 f"{found['end_to_end']:.3f}",
-                 f"{found['flop'] / statistics.median(self.seconds[p, name]) / peak[p]:.0%} "
+                 f"{found['end_to_end']:.3f}", "{1} ({0})".format(*found["counts"]),
+                 f"{found['flop'] / statistics.median(self.stages[p, name]) / peak[p]:.0%} "
                  f"of {peak[p] / 1e12:.2f} TFLOP/s" if "flop" in found else ""]
                 for (p, name), found in self.agreement.items()
             ],
@@ -182,6 +218,11 @@ class Bench:
         return cells
 
 
+def best_scores(folder):
+    histories = map(read_json, folder.glob("seed*/history.json"))
+    return [max(epoch["score"] for epoch in history) for history in histories]
+
+
 def decoded(corpus):
     from affectflow.pipeline.plan.features import FeaturePlan
     from affectflow.pipeline.settings.project import Project
@@ -191,7 +232,7 @@ def decoded(corpus):
 
 
 def stage_seconds(model):
-    """For how long some job of each stage was running, its imports and loading included."""
+    """For how long some job of each stage was running. Loading counts; shared imports do not."""
     spans = defaultdict(list)
     for log in Path("logs").glob("*.log"):
         title, end = described(log.stem)["title"], log.stat().st_mtime

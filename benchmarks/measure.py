@@ -43,8 +43,11 @@ def measure(command: list[Any], **options: Any) -> Cost:
     process = subprocess.Popen(list(map(str, command)), **options)
 
     def watch(root: psutil.Process) -> None:
-        while not over.wait(1):
+        pause = 1.0
+        while not over.wait(pause):
+            spent = time.thread_time()
             samples.append(memory(root))
+            pause = max(1.0, 50 * (time.thread_time() - spent))  # at most 2% of one core
 
     threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True).start()
     status = process.wait()
