@@ -183,7 +183,7 @@ class Bench:
             [
                 [stage, *(f"{statistics.median(self.stages[side, stage]):.1f}" for side in sides)]
                 for side, stage in list(self.stages)
-                if side == sides[-1]
+                if side == "baseline" and (sides[-1], stage) in self.stages
             ],
         )
         table(["Side", "Peak GB"], [[side, f"{b / 1e9:.1f}"] for side, b in self.peaks.items()])
