@@ -18,6 +18,7 @@ from affectflow.pipeline.reports.document import (
 from affectflow.pipeline.reports.result import METRIC_NAMES, Result, over_seeds
 
 SHOWN = ("accuracy", "weighted_f1", "macro_f1")
+SMALL_DEV = 200  # below this, one utterance moves accuracy by over half a point
 UNDER_FOLDS = (
     "No value is advised. Each fold's dev rows are another fold's test rows, so to choose by these "
     "scores is to choose on test. Sweep with `folds: 0`."
@@ -47,6 +48,8 @@ def sweeps(
     columns = [Column(name="Setting"), Column(name="Value")]
     columns += [Column(group=task, name=METRIC_NAMES[metric]) for task, metric in wanted]
     verdicts = ["No test label was read.", *(advice(full, axis) for axis in axes)]
+    if (size := sum(next(iter(full.record["dev"].values()))["support"].values())) < SMALL_DEV:
+        verdicts.append(f"Dev has only {size} labels, so even a preferred value may be chance.")
     notes = [
         f"{over_seeds([full])} One setting varies at a time. Each run's epoch was chosen on dev "
         "too, so these scores are optimistic.",

@@ -207,3 +207,4 @@ def test_a_sweep_advises_only_where_dev_is_no_test_data(tmp_path, folds):
     notes = " ".join(sweeps(results[0], [axis], [], {}).tables[0].notes)
     assert ("prefer 2 to 1" in notes) == ("No test label was read" in notes) == (not folds)
     assert ("choose on test" in notes) == bool(folds)
+    assert ("Dev has only 4 labels" in notes) == (not folds)
