@@ -17,7 +17,7 @@ FEWEST_SPEAKERS = 10  # fewer cannot show how speakers vary
 
 def differences(a: Result, b: Result, task: str, settings: Bootstrap) -> dict[str, Difference]:
     """B minus A on one task's test rows, by metric."""
-    first, second = (labelled(result, task) for result in (a, b))
+    first, second = a.labelled(task), b.labelled(task)
     if first != second:
         name = min(first ^ second)[0]
         raise UserError(
@@ -29,11 +29,6 @@ def differences(a: Result, b: Result, task: str, settings: Bootstrap) -> dict[st
     units = {row["id"]: row[kind] for row in a.utterances}
     totals = tallies(a, task, units), tallies(b, task, units)
     return interval(*totals, settings, same_seeds=a.seeds == b.seeds)
-
-
-def labelled(result: Result, task: str) -> set[tuple[str, ...]]:
-    rows = (row for row in result.utterances if row["labels"].get(task))
-    return {(row["id"], row["dialogue"], *sorted(row["labels"][task])) for row in rows}
 
 
 def unit(result: Result) -> str:

@@ -24,6 +24,23 @@ class Line(NamedTuple):
     note: str  # for every table
 
 
+def comparable(results: list[Result]) -> list[list[Result]]:
+    """Groups that share their folds and, for each task that two both predict, its test rows."""
+
+    def agree(a: Result, b: Result) -> bool:
+        return all(a.protocol.get(k) == b.protocol.get(k) for k in ("folds", "split_seed")) and all(
+            a.labelled(task) == b.labelled(task) for task in a.tasks.keys() & b.tasks.keys()
+        )
+
+    groups: list[list[Result]] = []
+    for result in results:
+        if group := next((g for g in groups if all(agree(result, r) for r in g)), None):
+            group.append(result)
+        else:
+            groups.append([result])
+    return groups
+
+
 def comparison(results: list[Result]) -> Document:
     """All `results` were scored on the same test rows."""
     owners = {

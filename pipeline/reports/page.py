@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from affectflow.pipeline.errors import UserError
-from affectflow.pipeline.files import compact
 from affectflow.pipeline.reports import audit, curves, mistakes, plots
-from affectflow.pipeline.reports.comparison import comparison
+from affectflow.pipeline.reports.comparison import comparable, comparison
 from affectflow.pipeline.reports.departures import flat, plain, pretrained, standing
 from affectflow.pipeline.reports.document import Column, Document, Panel, Row, Table
 from affectflow.pipeline.reports.formats import templates
@@ -54,18 +53,10 @@ def section(
     varied = {path for study in studies for path in list(study.results)[1:]}
     own = [result for result in results if str(result.path) not in varied]
     tested = [result for result in own if "test" in result.record]
-    same_rows = defaultdict(list)
-    for result in tested:
-        rows = [
-            result.provenance["labels"]["scored"],
-            result.record["counts"],
-            result.protocol["folds"],
-        ]
-        same_rows[compact([*rows, result.protocol.get("split_seed")])].append(result)
     models = {r.model: r for r in own} | {r.model: r for r in tested}
     return {
         "name": name,
-        "comparisons": [comparison(group) for group in same_rows.values()],
+        "comparisons": [comparison(group) for group in comparable(tested)],
         "dev": dev_scores(list(models.values())) if models else None,
         "studies": [(s, not s.results.items() <= records.items()) for s in studies],
         "models": [details(result) for result in tested],

@@ -60,6 +60,11 @@ class Result:
     def utterances(self) -> list[dict[str, Any]]:
         return read_json(self.file("utterances.json"))
 
+    def labelled(self, task: str) -> set[tuple[str, ...]]:
+        """Each test row of a task: its id, its dialogue and its labels."""
+        rows = (row for row in self.utterances if row["labels"].get(task))
+        return {(row["id"], row["dialogue"], *sorted(row["labels"][task])) for row in rows}
+
     def file(self, name: str) -> Path:
         if not (path := self.folder / name).is_file():
             raise UserError(f"{path} is missing. Delete {self.path} and build it again.")

@@ -12,7 +12,7 @@ from sklearn.metrics import confusion_matrix
 
 from affectflow.pipeline.reports import formats, mistakes, published
 from affectflow.pipeline.reports.ablations import Variant, ablations
-from affectflow.pipeline.reports.comparison import comparison
+from affectflow.pipeline.reports.comparison import comparable, comparison
 from affectflow.pipeline.reports.departures import standing
 from affectflow.pipeline.reports.document import Document, Score
 from affectflow.pipeline.reports.escaping import one_line
@@ -208,3 +208,14 @@ def test_a_sweep_advises_only_where_dev_is_no_test_data(tmp_path, folds):
     assert ("prefer 2 to 1" in notes) == ("No test label was read" in notes) == (not folds)
     assert ("choose on test" in notes) == bool(folds)
     assert ("Dev has only 4 labels" in notes) == (not folds)
+
+
+def test_results_share_a_table_unless_their_test_rows_differ(tmp_path):
+    results = [
+        make_result(tmp_path, TRUTH, ANSWERS, name="one"),
+        make_result(tmp_path, [0, 0, 1, 1], ANSWERS, name="relabelled"),
+        make_result(tmp_path, TRUTH, ANSWERS, name="two", tasks=("emotion", "intent")),
+        make_result(tmp_path, TRUTH, ANSWERS, name="folded", protocol={"folds": 3}),
+    ]
+    groups = [[result.model for result in group] for group in comparable(results)]
+    assert groups == [["one", "two"], ["relabelled"], ["folded"]]
