@@ -115,15 +115,13 @@ class Bench:
             taken[stage] = cost.seconds
             self.peaks["baseline"] = max(self.peaks["baseline"], cost.peak_bytes)
             print(f"baseline, {stage}: {cost.seconds:.1f} s", file=sys.stderr)
-        for model in models:
-            taken[f"raw to {model}"] = sum(taken[stage] for stage in ["decode", *STAGES[model]])
-            self.scores["baseline", model] = best_scores(Path("baseline", model))
         rows = {"decoding": taken["decode"]}
         for model in models:
-            rows[f"raw to {model}"] = taken[f"raw to {model}"]
+            rows[f"raw to {model}"] = sum(taken[stage] for stage in ["decode", *STAGES[model]])
             rows[f"training {model}"] = taken[model]
+            self.scores["baseline", model] = best_scores(Path("baseline", model))
         if "odpfa" in models:
-            rows[SAME_FACES] = taken["raw to odpfa"] - taken["visextnet"] + taken["same-faces"]
+            rows[SAME_FACES] = rows["raw to odpfa"] - taken["visextnet"] + taken["same-faces"]
         if models:
             rows["neural extractors"] = sum(taken.get(stage, 0) for stage in NEURAL)
         self.record("baseline", rows, taken)

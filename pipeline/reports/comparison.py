@@ -1,7 +1,7 @@
 """One corpus's models side by side: all tasks as in DELTA's paper, then classes as in OD-PFA's."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -26,11 +26,12 @@ class Line(NamedTuple):
 
 def comparable(results: list[Result]) -> list[list[Result]]:
     """Groups that share their folds and, for each task that two both predict, its test rows."""
+    labelled = cache(Result.labelled)
 
     def agree(a: Result, b: Result) -> bool:
-        return all(a.protocol.get(k) == b.protocol.get(k) for k in ("folds", "split_seed")) and all(
-            a.labelled(task) == b.labelled(task) for task in a.tasks.keys() & b.tasks.keys()
-        )
+        same_split = all(a.protocol.get(k) == b.protocol.get(k) for k in ("folds", "split_seed"))
+        shared = a.tasks.keys() & b.tasks.keys()
+        return same_split and all(labelled(a, task) == labelled(b, task) for task in shared)
 
     groups: list[list[Result]] = []
     for result in results:
