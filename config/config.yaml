@@ -18,7 +18,7 @@ audio:
 
 video:
   fps: 1                # frames kept per second, and at least one per clip
-  leeway: 0.25          # a frame may be this share of a period early, where that spares decoding
+  leeway: 0             # a frame may be this share of a period early, where that spares decoding
   short_side: 360       # larger frames are scaled down to this many pixels
   quality: 95           # of the JPEG that each frame is kept as
   reader: av            # or decord (an extra)

@@ -11,8 +11,8 @@ import av
 import numpy as np
 from av.video.frame import PictureType
 
-from affectflow.pipeline.media.source import Source, open_source
 from affectflow.pipeline.media.timeline import Timeline
+from affectflow.pipeline.media.track import Track, open_track
 
 # Codecs whose key frames carry all that later frames need. GIF's, for one, do not.
 _RESTARTABLE = {"h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4", "vp8", "vp9", "av1", "vp6f"}
@@ -33,23 +33,23 @@ def decode(
     left = set(wanted)
     for method in (decode_skipping, decode_fully):
         if left:
-            with open_source(path, "video") as source:
+            with open_track(path, "video") as track:
                 # A decoder counts its padding, so the exact limit is left to the caller.
-                source.codec.options = {"max_pixels": str(min(2 * max_pixels, 2**31 - 1))}
-                for decoded in method(source, timeline, sorted(left)):
+                track.codec.options = {"max_pixels": str(min(2 * max_pixels, 2**31 - 1))}
+                for decoded in method(track, timeline, sorted(left)):
                     left.remove(decoded.position)
                     yield decoded
 
 
-def decode_skipping(source: Source, timeline: Timeline, wanted: list[int]) -> Iterator[Decoded]:
+def decode_skipping(track: Track, timeline: Timeline, wanted: list[int]) -> Iterator[Decoded]:
     """The wanted frames that come out sound when only the packets that they need are decoded."""
-    codec = source.codec
+    codec = track.codec
     paletted = codec.format is not None and codec.format.has_palette
     restartable = codec.codec.canonical_name in _RESTARTABLE or codec.codec.intra_only
     if not (timeline.stamped and restartable) or paletted:
         return
-    unwanted = "NONREF" if _can_drop_unreferenced(source) else "DEFAULT"
-    packets = enumerate(source.packets())
+    unwanted = "NONREF" if _can_drop_unreferenced(track) else "DEFAULT"
+    packets = enumerate(track.packets())
     runs = _runs(timeline, wanted)
     held: deque[tuple[int, av.Packet]] = deque()  # read by one run, and needed by the next too
     for i, (first, last, targets) in enumerate(runs):
@@ -62,22 +62,22 @@ def decode_skipping(source: Source, timeline: Timeline, wanted: list[int]) -> It
             if number >= first and sound:
                 packet.pts = position = int(timeline.positions[number])
                 codec.skip_frame = "DEFAULT" if position in targets else unwanted
-                frames = source.decode(packet)
+                frames = track.decode(packet)
                 if number == last and frames is not None:
-                    rest = source.decode(None)
+                    rest = track.decode(None)
                     frames = None if rest is None else frames + rest
                 sound = not (frames is None or packet.is_corrupt)
                 for frame in frames or ():
                     sound = sound and not frame.is_corrupt
                     if sound and frame.pts in targets:
                         targets.remove(frame.pts)
-                        yield Decoded(frame.pts, frame, pixel_aspect(source))
+                        yield Decoded(frame.pts, frame, pixel_aspect(track))
             if number == last:
                 break
         codec.flush_buffers()
 
 
-def decode_fully(source: Source, timeline: Timeline, wanted: list[int]) -> Iterator[Decoded]:
+def decode_fully(track: Track, timeline: Timeline, wanted: list[int]) -> Iterator[Decoded]:
     """Every wanted position. Where it has no frame, the one before stays on show."""
     left = deque(wanted)
     last = Decoded(0, None, Fraction(1))
@@ -88,7 +88,7 @@ def decode_fully(source: Source, timeline: Timeline, wanted: list[int]) -> Itera
         frame = None if stale else last.frame
         return Decoded(position, frame, last.pixel_aspect, last.damaged or broken)
 
-    for decoded in _all_frames(source, timeline):
+    for decoded in _all_frames(track, timeline):
         if decoded is None:
             broken = True
             continue
@@ -101,22 +101,22 @@ def decode_fully(source: Source, timeline: Timeline, wanted: list[int]) -> Itera
     yield from map(stand_in, left)
 
 
-def pixel_aspect(source: Source) -> Fraction:
+def pixel_aspect(track: Track) -> Fraction:
     """A pixel's width over its height. The container overrules the codec, as in players."""
-    ratio = source.stream.sample_aspect_ratio or source.codec.sample_aspect_ratio
+    ratio = track.stream.sample_aspect_ratio or track.codec.sample_aspect_ratio
     return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
 
 
-def _all_frames(source: Source, timeline: Timeline) -> Iterator[Decoded | None]:
+def _all_frames(track: Track, timeline: Timeline) -> Iterator[Decoded | None]:
     """Each frame in the order of showing, and None for each packet that fails."""
     count = len(timeline.positions)
     latest = np.maximum.accumulate(timeline.positions)
     hurt: set[int] = set()  # damaged references: frames inherit from them until a key frame
     delay, position, inherited = None, -1, False
-    for number, packet in enumerate(chain(islice(source.packets(), count), [None])):
+    for number, packet in enumerate(chain(islice(track.packets(), count), [None])):
         if packet is not None:
             packet.pts, packet.dts = int(timeline.positions[number]), number
-        frames = source.decode(packet)
+        frames = track.decode(packet)
         if packet is not None and (frames is None or packet.is_corrupt):
             if packet.pts == latest[number]:
                 hurt.add(int(latest[number]))
@@ -134,7 +134,7 @@ def _all_frames(source: Source, timeline: Timeline) -> Iterator[Decoded | None]:
             hurt -= passed
             inherited = position in passed if frame.key_frame else inherited or bool(passed)
             inherited |= frame.is_corrupt and frame.pict_type != PictureType.B
-            yield Decoded(position, frame, pixel_aspect(source), inherited or frame.is_corrupt)
+            yield Decoded(position, frame, pixel_aspect(track), inherited or frame.is_corrupt)
 
 
 def _runs(timeline: Timeline, wanted: list[int]) -> list[tuple[int, int, set[int]]]:
@@ -152,9 +152,9 @@ def _runs(timeline: Timeline, wanted: list[int]) -> list[tuple[int, int, set[int
     return [(first, *runs[first]) for first in sorted(runs)]
 
 
-def _can_drop_unreferenced(source: Source) -> bool:
-    if source.codec.name == "hevc":
+def _can_drop_unreferenced(track: Track) -> bool:
+    if track.codec.name == "hevc":
         # HEVC's "unreferenced" holds only within a temporal layer; the header counts the layers.
-        header = source.codec.extradata or b""
+        header = track.codec.extradata or b""
         return len(header) > 21 and header[0] == 1 and header[21] >> 3 & 7 == 1
-    return source.codec.name in ("h264", "mpeg1video", "mpeg2video", "mpeg4")
+    return track.codec.name in ("h264", "mpeg1video", "mpeg2video", "mpeg4")

@@ -9,8 +9,8 @@ import av
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.media import av_reader, watchdog
 from affectflow.pipeline.media.av_reader import Decoded
-from affectflow.pipeline.media.source import Unreadable
 from affectflow.pipeline.media.timeline import UNDECODABLE, Timeline
+from affectflow.pipeline.media.track import Unreadable
 
 
 def load_decord() -> ModuleType:

@@ -13,13 +13,13 @@ from affectflow.pipeline.items import Clip, Item, Missing, Value
 from affectflow.pipeline.media import av_reader, decord_reader, pictures, spans
 from affectflow.pipeline.media.render import Box, Renderer
 from affectflow.pipeline.media.settings import VideoSettings
-from affectflow.pipeline.media.source import (
+from affectflow.pipeline.media.timeline import UNDECODABLE, Timeline, sample_times, scan
+from affectflow.pipeline.media.track import (
     Unreadable,
     mask_unreadable,
-    open_source,
+    open_track,
     raise_if_out_of_memory,
 )
-from affectflow.pipeline.media.timeline import UNDECODABLE, Timeline, sample_times, scan
 
 BLANK = "blank frames"
 TOO_LARGE = Missing("the frames are larger than video.max_pixels", fault=True)
@@ -67,10 +67,10 @@ def _read(
 ) -> Iterator[tuple[int, Item]]:
     if settings.reader == "decord":
         decord_reader.load_decord()
-    with open_source(path, "video") as source:
-        if source.codec.width * source.codec.height > settings.max_pixels:
+    with open_track(path, "video") as track:
+        if track.codec.width * track.codec.height > settings.max_pixels:
             raise Unreadable(TOO_LARGE)
-        timeline = scan(source)
+        timeline = scan(track)
 
     takers: dict[int, list[_Take]] = defaultdict(list)  # by position
     for index, clip in enumerate(clips):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.items import Clip, Item, Missing
+from affectflow.pipeline.media import watchdog
 from affectflow.pipeline.media import worker as worker_program
 from affectflow.pipeline.media.settings import VideoSettings
 
@@ -23,7 +24,7 @@ CRASHED = Missing("the decoder crashes", fault=True)
 GIVEN_UP = Missing("the decoder keeps hanging or crashing on this file", fault=True)
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
-_FAILURES = {-signal.SIGALRM: HUNG} | {-number: CRASHED for number in _CRASHES}
+_FAILURES = {-watchdog.HANG: HUNG} | {-number: CRASHED for number in _CRASHES}
 _PATIENCE = 8  # masked clips per file; a recording of a thousand spans must not hang for days
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -54,7 +55,7 @@ def decode_all(
 
     Args:
         read: `read_sound`, `read_frames` or another function that a worker can import.
-        timeout: the seconds without progress after which a decoder counts as hung.
+        timeout: the seconds of computing without progress after which a decoder counts as hung.
     """
     workers = max(workers, 1)
     # Sound is always decoded from the start of a file, so only frames gain from sharing one.
@@ -129,6 +130,11 @@ def _recover(
     status = worker.process.wait()
     worker.stop()
     path, left = worker.task.path, list(worker.left.values())
+    if status == -watchdog.STALL:
+        raise UserError(
+            f"Reading {path} has stalled. No clip is recorded as bad. Check the disk or the "
+            "network drive, then run the command again."
+        )
     if status not in _FAILURES:
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         raise UserError(

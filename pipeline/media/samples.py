@@ -8,7 +8,7 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from affectflow.pipeline.media.source import Source
+from affectflow.pipeline.media.track import Track
 
 _DRIFT = 0.1  # seconds by which timestamps may stray from the count of samples, as in FFmpeg
 _RATES = range(1_000, 768_001)  # a rate beyond these comes from a damaged header
@@ -38,15 +38,15 @@ class Block(NamedTuple):
         return np.einsum("c,cn->n", _mix_weights(self.layout, len(samples)), _to_float(samples))
 
 
-def blocks(source: Source) -> Iterator[Block]:
+def blocks(track: Track) -> Iterator[Block]:
     """Blocks of about a second, each starting where the last ended. Gaps become silence.
 
     Blocks spare NumPy a call per frame. Their edges depend on the file alone.
     """
     fifo, form = av.AudioFifo(), None
     start = clock = 0.0  # the times of the first sample in the FIFO, and of the next to enter it
-    for frame, after_damage in _frames(source):
-        time = clock if frame.pts is None else source.seconds(frame.pts)
+    for frame, after_damage in _frames(track):
+        time = clock if frame.pts is None else track.seconds(frame.pts)
         if form is None:
             start = clock = time
         if time < clock - _DRIFT:
@@ -69,11 +69,11 @@ def blocks(source: Source) -> Iterator[Block]:
     yield from _drain(fifo, start)
 
 
-def _frames(source: Source) -> Iterator[tuple[av.AudioFrame, bool]]:
+def _frames(track: Track) -> Iterator[tuple[av.AudioFrame, bool]]:
     """Each frame that decodes, and whether something just before it did not."""
     damaged = False
-    for packet in chain(source.packets(), [None]):
-        frames = source.decode(packet)
+    for packet in chain(track.packets(), [None]):
+        frames = track.decode(packet)
         damaged |= frames is None
         for frame in frames or ():
             if frame.samples and frame.sample_rate in _RATES:

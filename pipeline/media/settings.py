@@ -14,8 +14,7 @@ class AudioSettings(Section):
 
 class VideoSettings(Section):
     fps: float = Field(1.0, gt=0, le=120)
-    # A frame may be taken this share of a period early, where that spares decoding.
-    leeway: float = Field(0.25, ge=0, le=0.5)
+    leeway: float = Field(0.0, ge=0, le=0.5)  # share of a period early, to spare decoding
     short_side: int = Field(360, ge=16)  # larger frames are scaled down to this many pixels
     quality: int = Field(95, ge=1, le=100)  # of the JPEG that each frame is kept as
     reader: Literal["av", "decord"] = "av"

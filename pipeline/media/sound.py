@@ -14,7 +14,7 @@ from affectflow.pipeline.media import spans
 from affectflow.pipeline.media.resample import Resampler, load_resampler
 from affectflow.pipeline.media.samples import Block, blocks
 from affectflow.pipeline.media.settings import AudioSettings
-from affectflow.pipeline.media.source import Unreadable, mask_unreadable, open_source
+from affectflow.pipeline.media.track import Unreadable, mask_unreadable, open_track
 
 UNDECODABLE = Missing("the sound cannot be decoded", fault=True)
 SILENT = Missing("the sound is digital silence")
@@ -31,9 +31,9 @@ def _read(
     path: str | Path, clips: Sequence[Clip], settings: AudioSettings
 ) -> Iterator[tuple[int, Item]]:
     resample = load_resampler(settings.resampler)
-    with open_source(path, "audio") as source:
+    with open_track(path, "audio") as track:
         # Never seek: a decoder's state, and so its samples, would depend on the other clips.
-        stream = blocks(source)
+        stream = blocks(track)
         first = next(stream, None)
         if first is None:
             raise Unreadable(UNDECODABLE)
@@ -50,7 +50,7 @@ def _read(
                     yield take.index, take.finish(spans.Extent(first.start, block.end), resample)
             if not (active or waiting):
                 return
-        extent = source.extent(first.start, block.end)
+        extent = track.extent(first.start, block.end)
         for take in (*active, *waiting):
             yield take.index, take.finish(extent, resample)
 

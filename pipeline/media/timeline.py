@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from affectflow.pipeline.items import Missing
-from affectflow.pipeline.media.source import Source, Unreadable
 from affectflow.pipeline.media.spans import Extent
+from affectflow.pipeline.media.track import Track, Unreadable
 
 UNDECODABLE = Missing("the picture cannot be decoded", fault=True)
 
@@ -48,18 +48,18 @@ def sample_times(start: float, end: float, fps: float) -> np.ndarray:
     return np.minimum(start + (np.arange(count) + 0.5) / fps, end - 2e-6)
 
 
-def scan(source: Source) -> Timeline:
+def scan(track: Track) -> Timeline:
     """Read through a video stream's packets."""
-    name = source.container.format.name
+    name = track.container.format.name
     still = name.endswith("_pipe")  # what follows a photo's first picture is a preview or a map
     # AVI and ASF hold no times of showing, and DivX packs reordered frames into one packet.
     stamped = not (
-        source.codec.has_b_frames and (name in ("avi", "asf") or source.codec.name == "mpeg4")
+        track.codec.has_b_frames and (name in ("avi", "asf") or track.codec.name == "mpeg4")
     )
-    period = 1 / float(source.stream.guessed_rate or 25) / source.tick
+    period = 1 / float(track.stream.guessed_rate or 25) / track.tick
     pts, dts, durations = array("d"), array("d"), array("d")
     keys, setup, hidden = array("q"), array("q", [0]), array("q")
-    for number, packet in enumerate(islice(source.packets(), 1 if still else None)):
+    for number, packet in enumerate(islice(track.packets(), 1 if still else None)):
         durations.append(packet.duration or period)
         following = dts[-1] + durations[-2] if dts else 0
         dts.append(following if packet.dts is None else packet.dts)
@@ -76,18 +76,18 @@ def scan(source: Source) -> Timeline:
     stamped = stamped and not np.isnan(pts).any()
     keys = keys or array("q", [0])
     stamps = np.array(pts) if stamped else np.maximum.accumulate(dts)
-    if not stamped and source.stream.start_time is not None:
-        stamps += source.stream.start_time - stamps[0]
+    if not stamped and track.stream.start_time is not None:
+        stamps += track.stream.start_time - stamps[0]
     numbers = np.argsort(stamps, kind="stable")  # by position
     positions = np.argsort(numbers)
-    times = source.seconds(stamps[numbers])
+    times = track.seconds(stamps[numbers])
     # A recording may begin in mid-stream, with frames that need others that it lacks.
     shown = np.setdiff1d(np.arange(positions[keys[0]], len(times)), positions[np.array(hidden)])
     if not shown.size:
         raise Unreadable(UNDECODABLE)
-    end = times[shown[-1]] + max(durations[numbers[shown[-1]]], 1) * source.tick
-    extent = source.extent(float(times[shown[0]]), float(end))
-    brand = source.container.metadata.get("major_brand")
+    end = times[shown[-1]] + max(durations[numbers[shown[-1]]], 1) * track.tick
+    extent = track.extent(float(times[shown[0]]), float(end))
+    brand = track.container.metadata.get("major_brand")
     still = still or (len(times) == 1 and (name == "gif" or brand == "avif"))
     key_positions = np.zeros_like(positions)
     key_positions[positions[keys]] = positions[keys]

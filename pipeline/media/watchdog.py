@@ -1,29 +1,37 @@
 """Ends a worker whose decoder makes no progress.
 
-The kernel delivers the timer's signal, so it also ends native code that never returns to Python.
+A decoder that hangs uses the processor, and one that waits for a disk does not. Each has its own
+timer and signal, because only the first says anything about the clip. The kernel delivers both, so
+they also end native code that never returns to Python.
 """
 
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+HANG, STALL = signal.SIGPROF, signal.SIGALRM
+STALL_FACTOR = 5  # how much longer a worker may wait than compute
+
 _timeout = 0.0
 
 
 @contextmanager
 def watch(timeout: float) -> Iterator[None]:
-    """Within the block, SIGALRM kills the process after `timeout` seconds without `progress`."""
+    """Within the block, `timeout` seconds of computing without `progress` end the process."""
     global _timeout
-    _timeout = timeout
-    progress()
+    _set_timers(_timeout := timeout)
     try:
         yield
     finally:
-        _timeout = 0.0
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        _set_timers(_timeout := 0.0)
 
 
 def progress() -> None:
-    """Restart the timer, if one runs."""
+    """Restart the timers, if they run."""
     if _timeout:
-        signal.setitimer(signal.ITIMER_REAL, _timeout)
+        _set_timers(_timeout)
+
+
+def _set_timers(seconds: float) -> None:
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_REAL, STALL_FACTOR * seconds)

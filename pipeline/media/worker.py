@@ -63,7 +63,8 @@ def _die_with_parent() -> None:
 if __name__ == "__main__":
     _die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    for timer in (watchdog.HANG, watchdog.STALL):
+        signal.signal(timer, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(EOFError, ConnectionError):
         serve(Connection(int(sys.argv[1])))

@@ -14,7 +14,7 @@ from affectflow.pipeline.corpora.corpus import Utterance
 from affectflow.pipeline.corpora.npz import read_features
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.items import Clip, Missing
-from affectflow.pipeline.media.source import Kind, Unreadable, open_source
+from affectflow.pipeline.media.track import Kind, Unreadable, open_track
 from affectflow.pipeline.predict import subtitles
 from affectflow.pipeline.predict.cues import Cue
 
@@ -87,8 +87,8 @@ def probe(path: Path) -> Recording:
     kinds: tuple[Kind, ...] = ("audio", "video")
     for kind in kinds:
         try:
-            with open_source(path, kind) as source:
-                seconds = (source.container.duration or 0) / av.time_base
+            with open_track(path, kind) as track:
+                seconds = (track.container.duration or 0) / av.time_base
         except Unreadable as error:
             lacks[kind] = error.missing
     return Recording(path, lacks, seconds)

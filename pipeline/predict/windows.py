@@ -10,7 +10,7 @@ from affectflow.pipeline.media import spans
 from affectflow.pipeline.media.pool import decode_all
 from affectflow.pipeline.media.settings import AudioSettings
 from affectflow.pipeline.media.sound import read_sound
-from affectflow.pipeline.media.source import Unreadable
+from affectflow.pipeline.media.track import Unreadable
 
 SECONDS = 30  # what Whisper hears at once
 PAUSE_WITHIN = 8  # a window ends at the quietest moment of its last seconds

@@ -55,9 +55,8 @@ def sounds(path: Path, spans: list[tuple], **settings: object) -> list[Item]:
 
 
 def videos(path: Path, spans: list[tuple], **settings: object) -> list[Item]:
-    """Frames from the exact middle of each period, unless `leeway` is given."""
     clips = [Clip(str(path), *span) for span in spans]
-    return in_order(read_frames(path, clips, VideoSettings(**{"leeway": 0} | settings)), len(clips))
+    return in_order(read_frames(path, clips, VideoSettings(**settings)), len(clips))
 
 
 def sound(path: Path, *span: float, channel: int | None = None, **settings: object) -> Item:

@@ -1,6 +1,5 @@
 """A reader for the pool that misbehaves as each clip's `channel` asks."""
 
-import ctypes
 import errno
 import os
 import time
@@ -17,6 +16,7 @@ class Act(IntEnum):
     SIGNAL = 3
     SIGNAL_ONCE = 4
     FULL_DISK = 5
+    STALL = 6
 
 
 def read(path, clips, signal_number):
@@ -24,7 +24,9 @@ def read(path, clips, signal_number):
     for index, clip in enumerate(clips):
         if clip.channel == Act.HANG:
             Path(path).write_text(str(os.getpid()))
-            ctypes.PyDLL(None).sleep(100)  # in native code that holds the interpreter's lock
+            sum(range(10**12))  # in native code that holds the interpreter's lock
+        elif clip.channel == Act.STALL:
+            time.sleep(100)
         elif clip.channel == Act.SLOW:
             for _ in range(8):
                 time.sleep(0.1)

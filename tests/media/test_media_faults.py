@@ -29,7 +29,7 @@ from media_kit import (
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.items import Clip, Missing, Value
-from affectflow.pipeline.media import source, spans
+from affectflow.pipeline.media import spans, track
 from affectflow.pipeline.media.frames import TOO_LARGE, read_frames
 from affectflow.pipeline.media.pool import decode_all
 from affectflow.pipeline.media.settings import VideoSettings
@@ -102,7 +102,7 @@ def test_damaged_video_keeps_its_sound_and_its_neighbours(make, ok):
     assert comparable(sound(damaged)) == comparable(sound(ok))
     after = shutil.copy(ok, damaged.with_name("after.mp4"))
     clips = {"before": Clip(str(ok)), "bad": Clip(str(damaged)), "after": Clip(str(after))}
-    items = dict(decode_all(read_frames, clips, VideoSettings(leeway=0), workers=1))
+    items = dict(decode_all(read_frames, clips, VideoSettings(), workers=1))
     assert comparable(items["before"]) == comparable(items["after"]) == comparable(video(ok))
     bad = items["bad"]
     assert bad.fault if isinstance(bad, Missing) else spans.DAMAGED in bad.notes
@@ -205,7 +205,7 @@ def test_a_failing_disk_raises(make, monkeypatch, read, good_reads):
                 raise OSError(errno.EIO, "Input/output error")
             return super().read(size)
 
-    monkeypatch.setattr(source, "_open_file", Failing)
+    monkeypatch.setattr(track, "_open_file", Failing)
     with pytest.raises(OSError, match=r"Input/output error.*raw.nut"):
         read(path)
 

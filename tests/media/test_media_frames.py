@@ -20,8 +20,8 @@ from PIL import Image, ImageOps
 
 from affectflow.pipeline.items import Missing
 from affectflow.pipeline.media import av_reader, spans
-from affectflow.pipeline.media.source import Source, open_source
 from affectflow.pipeline.media.timeline import scan
+from affectflow.pipeline.media.track import Track, open_track
 
 X265 = "-c:v libx265 -preset ultrafast -x265-params log-level=none:pools=none"
 VP9 = "-c:v libvpx-vp9 -deadline realtime -cpu-used 8"
@@ -40,8 +40,8 @@ def difference(ours, theirs):
 
 
 def timeline_of(path):
-    with open_source(path, "video") as source:
-        return scan(source)
+    with open_track(path, "video") as track:
+        return scan(track)
 
 
 def assert_equals_a_full_decode(path, steps):
@@ -96,13 +96,13 @@ def test_skipping_on_real_clips():
 
 def test_unneeded_frames_are_not_decoded(make, monkeypatch):
     path = make("pyramid.mp4", f"{MOVING} -x264-params keyint=20:bframes=5:b-adapt=0")
-    decoded, decode = [], Source.decode
+    decoded, decode = [], Track.decode
 
-    def counting(source, packet):
-        decoded.extend(result := decode(source, packet))
+    def counting(track, packet):
+        decoded.extend(result := decode(track, packet))
         return result
 
-    monkeypatch.setattr(Source, "decode", counting)
+    monkeypatch.setattr(Track, "decode", counting)
     video(path, 2, 2.4)  # frame 55, the 16th after a key frame
     assert 2 < len(decoded) < 12
 
@@ -303,3 +303,16 @@ def test_decord_on_a_real_clip():
     path = real_clips("meld-clips/*/dia65_utt6.mp4")[0]
     for ours, theirs in zip(frames(video(path)), frames(video(path, reader="decord")), strict=True):
         assert difference(ours, theirs) < 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("picture.webm", "-c:v libvpx-vp9 -lossless 1 -g 7"),
+        ("deep.mkv", "-c:v libx264 -qp 0 -pix_fmt yuv420p10le -g 13"),
+        ("edited.mp4", "-c:v libx264 -qp 1 -bf 3 -g 9 -use_editlist 1"),
+    ],
+)
+def test_the_same_picture_gives_the_same_frames_wherever_its_key_frames_lie(make, name, options):
+    times = ramp_times(video(make(name, f"{RAMP} {options}")))
+    assert times == pytest.approx([0.5, 1.5, 2.5, 3.5], abs=0.04)

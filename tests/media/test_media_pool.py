@@ -53,7 +53,7 @@ def test_the_pool_gives_the_readers_results(ok, tmp_path):
 def test_spare_workers_share_a_recording_without_changing_it(make):
     path = make("moving.mp4", f"{MOVING} -g 20")
     clips = {str(i): Clip(str(path), i / 6, i / 6 + 0.3) for i in range(16)}
-    for id_, item in decode_all(read_frames, clips, VideoSettings(leeway=0), workers=2):
+    for id_, item in decode_all(read_frames, clips, VideoSettings(), workers=2):
         assert comparable(item) == comparable(video(path, *clips[id_][1:3]))
     assert len({item for _, item in decode_all(read, clips, VideoSettings(), workers=2)}) == 2
 
@@ -66,12 +66,17 @@ def test_the_largest_file_goes_first(tmp_path):
 
 
 def test_a_hang_masks_one_clip(tmp_path):
-    results = decode_all(read, around(Act.HANG, tmp_path), None, workers=2, timeout=0.4)
+    results = decode_all(read, around(Act.HANG, tmp_path), None, workers=2, timeout=1)
     assert faults(results) == {"bad": pool.HUNG}
 
 
+def test_a_stalled_disk_masks_nothing(tmp_path):
+    with pytest.raises(UserError, match="recording has stalled"):
+        list(decode_all(read, around(Act.STALL, tmp_path), None, workers=1, timeout=0.2))
+
+
 def test_slow_progress_and_a_slow_consumer_are_no_hang(tmp_path):
-    results = decode_all(read, around(Act.SLOW, tmp_path), None, workers=1, timeout=0.5)
+    results = decode_all(read, around(Act.SLOW, tmp_path), None, workers=1, timeout=0.12)
     first = next(results)
     time.sleep(1.5)
     assert {item for _, item in results} == {first[1]}  # all from the one process

@@ -89,7 +89,7 @@ class _File:
             raise OSError(self.error.errno, self.error.strerror, self.raw.name)
 
 
-class Source:
+class Track:
     """The main sound or picture stream of an open file."""
 
     def __init__(self, file: _File, container: InputContainer, kind: Kind) -> None:
@@ -175,7 +175,7 @@ class Source:
 
 
 @contextmanager
-def open_source(path: str | Path, kind: Kind) -> Iterator[Source]:
+def open_track(path: str | Path, kind: Kind) -> Iterator[Track]:
     """Open a file's sound or picture. Raises `Unreadable` if the file is to blame."""
     with _open_file(Path(path)) as raw:
         file = _File(raw)
@@ -194,7 +194,7 @@ def open_source(path: str | Path, kind: Kind) -> Iterator[Source]:
             raise Unreadable(Missing("the file is damaged or is not media", fault=True)) from None
         with container:
             file.check()
-            yield Source(file, container, kind)
+            yield Track(file, container, kind)
 
 
 def _open_file(path: Path) -> io.FileIO:
