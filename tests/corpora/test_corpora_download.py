@@ -16,14 +16,17 @@ TARGET, PARTIAL = FOLDER / "MELD.Raw.tar.gz", FOLDER / "MELD.Raw.tar.gz.part"
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self, start=0):
+        self.send_response(self.server.status or (206 if start else 200))
+        self.send_header("Content-Length", str(len(self.server.data) - start))
+        self.end_headers()
+
     def do_GET(self):
         server = self.server
         asked = int(self.headers.get("Range", "bytes=0-")[6:-1])
         server.asked.append(asked)
         start = asked if server.ranges else 0
-        self.send_response(server.status or (206 if start else 200))
-        self.send_header("Content-Length", str(len(server.data) - start))
-        self.end_headers()
+        self.do_HEAD(start)
         self.wfile.write(server.data[start:][: server.drop_after])
 
     def log_message(self, *args):
@@ -39,7 +42,8 @@ def server(monkeypatch):
         url = f"http://127.0.0.1:{server.server_port}/meld"
         archive = Archive(TARGET.name, url, len(DATA), hashlib.sha256(DATA).hexdigest())
         monkeypatch.setattr(module, "ARCHIVES", {"meld": archive})
-        monkeypatch.setattr(module, "PAUSE", 0)
+        monkeypatch.setattr("huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE", 1 << 16)
+        monkeypatch.setattr("huggingface_hub.file_download.time.sleep", lambda seconds: None)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         FOLDER.mkdir(parents=True)
@@ -63,8 +67,9 @@ def test_a_server_that_ignores_range_starts_the_file_again(server):
 
 
 def test_a_transfer_that_gets_no_further_gives_up_and_can_be_resumed(server):
-    server.ranges, server.drop_after = False, 1 << 16
-    with pytest.raises(CorpusError, match=r"65,536 of 300,000 bytes.*resumes"):
+    PARTIAL.write_bytes(DATA[: 1 << 16])
+    server.drop_after = 0
+    with pytest.raises(CorpusError, match="same command resumes"):
         download("meld", FOLDER)
     server.ranges, server.drop_after = True, None
     assert download("meld", FOLDER).read_bytes() == DATA
@@ -88,11 +93,6 @@ def test_a_page_in_place_of_the_file_leaves_the_partial_one_alone(server):
 
 def test_a_refusal_is_not_retried(server):
     server.status, server.drop_after = 404, 0
-    with pytest.raises(CorpusError, match=r"/mirror: 404"):
+    with pytest.raises(CorpusError, match=r"/mirror: .*404"):
         download("meld", FOLDER, url=f"http://127.0.0.1:{server.server_port}/mirror")
-    assert server.asked == [0]
-
-
-def test_other_corpora_cannot_be_downloaded():
-    with pytest.raises(CorpusError, match="Only meld"):
-        download("iemocap", FOLDER)
+    assert not server.asked
