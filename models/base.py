@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from affectflow.models.layers import at_least_fp32, to_device
+
 MODALITIES = ("text", "audio", "video")
 
 # By task: (N,) class indices, or (N, C) zeros and ones when multi-label; -1 where unlabelled.
@@ -19,6 +21,23 @@ class Task:
     classes: int
     multilabel: bool = False
     weights: tuple[float, ...] | None = None  # one per class, from the training split
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Cross-entropy in fp32 or better, averaged over the labelled utterances; 0 without any."""
+        logits, weights = at_least_fp32(logits), None
+        if self.weights:
+            weights = to_device(torch.tensor(self.weights, dtype=logits.dtype), logits.device)
+        if self.multilabel:
+            known = labels[:, 0] >= 0
+            targets = labels.clamp_min(0).to(logits.dtype)
+            terms = F.binary_cross_entropy_with_logits(
+                logits, targets, pos_weight=weights, reduction="none"
+            )
+            return (terms.sum(1) * known).sum() / known.sum().clamp_min(1)
+        known = labels >= 0
+        total = F.cross_entropy(logits, labels, weights, ignore_index=-1, reduction="sum")
+        count = known if weights is None else weights[labels] * known
+        return total / count.sum().to(total.dtype).clamp_min(1e-8)
 
 
 @dataclass
@@ -61,6 +80,22 @@ class Batch:
         index = self.lengths[modality].nonzero()[:, 0].to(rows.device, non_blocking=True)
         return rows.new_zeros(len(self), rows.shape[1]).index_copy(0, index, rows)
 
+    def padded(self, rows: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Rows that lie end to end, as (sequences, longest, ...) with zeros after each sequence.
+
+        Args:
+            rows: one per utterance, which gives a sequence per dialogue; or as `lengths` says.
+            lengths: on the CPU, such as `self.lengths[m]` for the rows of `self.features[m]`.
+
+        Returns:
+            The padded rows, and a (sequences, longest) mask with `padded[mask]` equal to `rows`.
+        """
+        lengths = self.dialogues if lengths is None else lengths
+        mask = torch.arange(max(1, int(lengths.max()))) < lengths[:, None]
+        index = to_device(mask.flatten().nonzero()[:, 0], rows.device)
+        flat = rows.new_zeros(mask.numel(), *rows.shape[1:]).index_copy(0, index, rows)
+        return flat.unflatten(0, mask.shape), to_device(mask, rows.device)
+
 
 @dataclass
 class Output:
@@ -87,28 +122,9 @@ class Model(nn.Module):
         return {"loss": self.task_loss(self(batch).logits, labels)}
 
     def task_loss(self, logits: dict[str, Tensor], labels: Labels) -> Tensor:
-        terms = [label_loss(logits[name], labels[name], task) for name, task in self.tasks.items()]
+        terms = [task.loss(logits[name], labels[name]) for name, task in self.tasks.items()]
         return torch.stack(terms).sum()
 
     def clip_groups(self) -> Iterable[Iterable[nn.Parameter]]:
         """Sets of parameters whose gradient norms are clipped apart."""
         return [self.parameters()]
-
-
-def label_loss(logits: Tensor, labels: Tensor, task: Task) -> Tensor:
-    """Cross-entropy in fp32 or better, averaged over the labelled utterances; 0 without any."""
-    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-    weights = None
-    if task.weights:
-        weights = torch.tensor(task.weights, dtype=logits.dtype).to(logits, non_blocking=True)
-    if task.multilabel:
-        known = labels[:, 0] >= 0
-        targets = labels.clamp_min(0).to(logits.dtype)
-        terms = F.binary_cross_entropy_with_logits(
-            logits, targets, pos_weight=weights, reduction="none"
-        )
-        return (terms.sum(1) * known).sum() / known.sum().clamp_min(1)
-    known = labels >= 0
-    total = F.cross_entropy(logits, labels, weights, ignore_index=-1, reduction="sum")
-    count = known if weights is None else weights[labels] * known
-    return total / count.sum().to(total.dtype).clamp_min(1e-8)

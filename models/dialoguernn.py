@@ -17,36 +17,36 @@ from torch import Tensor, nn
 
 from affectflow.models.layers import (
     StackedLinear,
+    at_least_fp32,
     positions,
-    precise,
     recurrent_dtype,
-    send,
+    to_device,
     without_autocast,
 )
 
 
 class DialogueRNN(nn.Module):
-    """M independent DialogueRNNs: (M, N, width) to (M, N, width), after a ReLU."""
+    """M independent DialogueRNNs: (M, N, dim) to (M, N, dim), after a ReLU."""
 
-    def __init__(self, count: int, width: int, bidirectional: bool) -> None:
+    def __init__(self, count: int, dim: int, bidirectional: bool) -> None:
         super().__init__()
         self.directions = 2 if bidirectional else 1
-        streams, bound = count * self.directions, width**-0.5  # the bound of nn.GRUCell
+        streams, bound = count * self.directions, dim**-0.5  # the bound of nn.GRUCell
         # The first S of each 2S belong to GRU_g, and the rest to GRU_p.
-        self.from_turn = StackedLinear(2 * streams, width, 3 * width)
-        self.from_state = nn.Parameter(torch.empty(2 * streams, width, 3 * width))
-        self.hidden = StackedLinear(2 * streams, width, 3 * width)
-        self.score = nn.Parameter(torch.empty(streams, 1, width))
-        self.emotion_input = StackedLinear(streams, width, 3 * width)
-        self.emotion_hidden = StackedLinear(streams, width, 3 * width)
-        self.merge = StackedLinear(count, 2 * width, width) if bidirectional else nn.Identity()
+        self.from_turn = StackedLinear(2 * streams, dim, 3 * dim)
+        self.from_state = nn.Parameter(torch.empty(2 * streams, dim, 3 * dim))
+        self.hidden = StackedLinear(2 * streams, dim, 3 * dim)
+        self.score = nn.Parameter(torch.empty(streams, 1, dim))
+        self.emotion_input = StackedLinear(streams, dim, 3 * dim)
+        self.emotion_hidden = StackedLinear(streams, dim, 3 * dim)
+        self.merge = StackedLinear(count, 2 * dim, dim) if bidirectional else nn.Identity()
         nn.init.uniform_(self.from_state, -bound, bound)
         nn.init.uniform_(self.score, -bound, bound)
 
     def forward(self, x: Tensor, dialogues: Tensor, speakers: Tensor) -> Tensor:
-        count, rows, width = x.shape
+        count, rows, dim = x.shape
         plan = _plan(dialogues, speakers, count, self.directions, x.device)
-        u = x.flatten(0, 1).index_select(0, plan.pack).view(-1, rows, width)  # (S, N, d)
+        u = x.flatten(0, 1).index_select(0, plan.pack).view(-1, rows, dim)  # (S, N, d)
         dtype = recurrent_dtype(self.score)
         q = self._speaker_states(u, plan, dtype)
         e = self._emotion_states(q, plan.sizes, dtype)
@@ -54,19 +54,19 @@ class DialogueRNN(nn.Module):
         return self.merge(e.view(count, rows, -1)).relu()
 
     def _speaker_states(self, u: Tensor, plan: "_Plan", dtype: torch.dtype) -> Tensor:
-        streams, _, width = u.shape
+        streams, _, dim = u.shape
         turns = self.from_turn(u.repeat(2, 1, 1))
         inputs = _StepLinear(self.from_state, turns, plan.sizes, dtype)
         hidden = _StepLinear(self.hidden.weight, self.hidden.bias, plan.sizes, dtype)
-        slots = self.score.new_zeros(plan.slot_count, width)  # q of every speaker in every stream
-        g = c = self.score.new_zeros(streams, plan.sizes[0], width)
+        slots = self.score.new_zeros(plan.slot_count, dim)  # q of every speaker in every stream
+        g = c = self.score.new_zeros(streams, plan.sizes[0], dim)
         mass = self.score.new_full((streams, plan.sizes[0], 1), -torch.inf)  # log Σ exp(w · g_j)
         states = []
         with without_autocast(u.device):
             for size, slot in zip(plan.sizes, plan.slots, strict=True):
                 if size < g.shape[1]:
                     g, c, mass = g[:, :size], c[:, :size], mass[:, :size]
-                q = slots.index_select(0, slot).view(streams, size, width)
+                q = slots.index_select(0, slot).view(streams, size, dim)
                 state = torch.cat([g, q])
                 g, q = _gru(inputs(torch.cat([q, c])), hidden(state), state).chunk(2)
                 slots.index_copy_(0, slot, q.flatten(0, 1))
@@ -78,7 +78,7 @@ class DialogueRNN(nn.Module):
         return torch.cat(states, 1)
 
     def _emotion_states(self, q: Tensor, sizes: list[int], dtype: torch.dtype) -> Tensor:
-        inputs = precise(self.emotion_input(q)).split(sizes, 1)
+        inputs = at_least_fp32(self.emotion_input(q)).split(sizes, 1)
         hidden = _StepLinear(self.emotion_hidden.weight, self.emotion_hidden.bias, sizes, dtype)
         e = q.new_zeros(len(q), sizes[0], q.shape[2])
         states = []
@@ -117,7 +117,7 @@ def _plan(
     sizes = place.bincount().tolist()
     slots = (stream * len(people) + person[order]).view(streams, rows)
     by_step = torch.cat([step.flatten() for step in slots.split(sizes, 1)])
-    sent = send(torch.stack([pack.flatten(), unpack.flatten(), by_step]), device)
+    sent = to_device(torch.stack([pack.flatten(), unpack.flatten(), by_step]), device)
     step_slots = sent[2].split([streams * size for size in sizes])
     return _Plan(sizes, sent[0], sent[1], step_slots, streams * len(people))
 

@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-def send(tensor: Tensor, device: torch.device) -> Tensor:
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """Move an index or a mask from the CPU without waiting for the device."""
     return tensor.to(device, non_blocking=True)
 
 
-def precise(x: Tensor) -> Tensor:
+def at_least_fp32(x: Tensor) -> Tensor:
     """`x` in fp32 or better."""
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
@@ -38,7 +38,7 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
 
 def select(values: Tensor, mask: Tensor) -> Tensor:
     """`values[mask]` for a mask on the CPU, without waiting for the device."""
-    return values.index_select(0, send(mask.nonzero()[:, 0], values.device))
+    return values.index_select(0, to_device(mask.nonzero()[:, 0], values.device))
 
 
 def positions(lengths: Tensor) -> Tensor:
@@ -67,15 +67,15 @@ class StackedLinear(nn.Module):
 
 
 class StackedNorm(nn.Module):
-    """S layer norms held in one tensor, for (S, N, width)."""
+    """S layer norms held in one tensor, for (S, N, dim)."""
 
-    def __init__(self, count: int, width: int) -> None:
+    def __init__(self, count: int, dim: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.ones(count, 1, width))
-        self.bias = nn.Parameter(torch.zeros(count, 1, width))
+        self.weight = nn.Parameter(torch.ones(count, 1, dim))
+        self.bias = nn.Parameter(torch.zeros(count, 1, dim))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addcmul(self.bias, F.layer_norm(precise(x), x.shape[-1:]), self.weight)
+        return torch.addcmul(self.bias, F.layer_norm(at_least_fp32(x), x.shape[-1:]), self.weight)
 
 
 class Dropout(nn.Dropout):

@@ -1,6 +1,6 @@
 """OD-PFA: Orthogonal Disentanglement with Projected Feature Alignment (arXiv 2511.22463).
 
-Numbers in brackets are the paper's equations. M is modalities, N utterances and d the width.
+Numbers in brackets are the paper's equations. M is modalities, N utterances and d the dimension.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from affectflow.models.base import Batch, Labels, Model, Output, Task
 from affectflow.models.dialoguernn import DialogueRNN
-from affectflow.models.layers import Dropout, precise, select
+from affectflow.models.layers import Dropout, at_least_fp32, select
 from affectflow.models.settings import OdpfaSettings
 from affectflow.models.transformer import DialogueTransformer, add_positions
 
@@ -72,7 +72,7 @@ class ODPFA(Model):
         if self.recurrent:
             u = torch.stack([x[m] for m in self.recurrent])
             x.update(zip(self.recurrent, self.rnn(u, batch.dialogues, batch.speakers), strict=True))
-        return torch.stack([precise(rows) for rows in x.values()])
+        return torch.stack([at_least_fp32(rows) for rows in x.values()])
 
     def disentangle(self, x: Tensor, present: Tensor) -> Parts:
         mask = present[..., None].to(x.dtype)
@@ -110,26 +110,26 @@ class ODPFA(Model):
 
 def _per_modality(layers: nn.ModuleDict, x: Tensor) -> Tensor:
     pairs = zip(layers.values(), x, strict=True)
-    return torch.stack([precise(layer(rows)) for layer, rows in pairs])
+    return torch.stack([at_least_fp32(layer(rows)) for layer, rows in pairs])
 
 
-def _input(modality: str, width: int, settings: OdpfaSettings) -> nn.Module:
+def _input(modality: str, dim: int, settings: OdpfaSettings) -> nn.Module:
     if modality == "text":
-        return nn.Linear(width, settings.width)
+        return nn.Linear(dim, settings.width)
     if modality == "video":
-        return nn.Sequential(Dropout(settings.media_dropout), nn.Linear(width, settings.width))
+        return nn.Sequential(Dropout(settings.media_dropout), nn.Linear(dim, settings.width))
     return nn.Sequential(
         Dropout(settings.media_dropout),
-        nn.Linear(width, settings.reduction),
+        nn.Linear(dim, settings.reduction),
         nn.ReLU(),
         Dropout(settings.dropout),
         nn.Linear(settings.reduction, settings.width),
     )
 
 
-def _two_layers(width: int) -> nn.Module:
+def _two_layers(dim: int) -> nn.Module:
     # No ReLU at the end: non-negative vectors are orthogonal only if they share no feature.
-    return nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
+    return nn.Sequential(nn.Linear(dim, dim), nn.ReLU(), nn.Linear(dim, dim))
 
 
 def _head(inputs: int, task: Task, settings: OdpfaSettings) -> nn.Module:

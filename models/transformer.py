@@ -1,11 +1,11 @@
-"""Post-norm Transformer layers, S of them side by side. Tokens are flat: (S, rows, width)."""
+"""Post-norm Transformer layers, S of them side by side. Tokens are flat: (S, rows, dim)."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from affectflow.models.layers import Dropout, StackedLinear, StackedNorm, positions, send
+from affectflow.models.layers import Dropout, StackedLinear, StackedNorm, positions, to_device
 
 # cuDNN's attention is left out: it builds a plan for each new shape, and ours keep changing.
 BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -17,13 +17,13 @@ CPU_ROWS, GPU_ROWS = 96, 2048
 class Attention(nn.Module):
     """Multi-head attention with dropout on its weights."""
 
-    def __init__(self, count: int, width: int, heads: int, dropout: float) -> None:
+    def __init__(self, count: int, dim: int, heads: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.dropout = heads, dropout
-        self.query = StackedLinear(count, width, width)
-        self.key_value = StackedLinear(count, width, 2 * width)
-        self.out = StackedLinear(count, width, width)
-        bound = (1.5 / width) ** 0.5  # as nn.MultiheadAttention: Xavier on a (3d, d) matrix
+        self.query = StackedLinear(count, dim, dim)
+        self.key_value = StackedLinear(count, dim, 2 * dim)
+        self.out = StackedLinear(count, dim, dim)
+        bound = (1.5 / dim) ** 0.5  # as nn.MultiheadAttention: Xavier on a (3d, d) matrix
         for layer in (self.query, self.key_value):
             nn.init.uniform_(layer.weight, -bound, bound)
         for layer in (self.query, self.key_value, self.out):
@@ -33,8 +33,8 @@ class Attention(nn.Module):
         """Attend within each of G equal groups of rows.
 
         Args:
-            x: (S, G·Q, width).
-            memory: (S, G·K, width).
+            x: (S, G·Q, dim).
+            memory: (S, G·K, dim).
             mask: (S·G, 1, 1, K), True for a key that may be read.
         """
         return self.out(self._mix(self.query(x), self.key_value(memory), groups, mask))
@@ -59,12 +59,12 @@ class Update(nn.Module):
     """What follows attention: y = LN(x + attended), then LN(y + FFN(y))."""
 
     def __init__(
-        self, count: int, width: int, feedforward: int, dropout: float, residual_dropout: float
+        self, count: int, dim: int, feedforward: int, dropout: float, residual_dropout: float
     ) -> None:
         super().__init__()
-        self.first_norm, self.second_norm = StackedNorm(count, width), StackedNorm(count, width)
-        self.up = StackedLinear(count, width, feedforward)
-        self.down = StackedLinear(count, feedforward, width)
+        self.first_norm, self.second_norm = StackedNorm(count, dim), StackedNorm(count, dim)
+        self.up = StackedLinear(count, dim, feedforward)
+        self.down = StackedLinear(count, feedforward, dim)
         self.dropout, self.residual_dropout = Dropout(dropout), Dropout(residual_dropout)
 
     def forward(self, x: Tensor, attended: Tensor) -> Tensor:
@@ -77,18 +77,18 @@ class DialogueTransformer(nn.Module):
     """S Transformer encoders over the turns of each dialogue, without padding."""
 
     def __init__(
-        self, count: int, width: int, heads: int, feedforward: int, layers: int, dropout: float
+        self, count: int, dim: int, heads: int, feedforward: int, layers: int, dropout: float
     ) -> None:
         super().__init__()
         self.attentions = nn.ModuleList(
-            Attention(count, width, heads, dropout) for _ in range(layers)
+            Attention(count, dim, heads, dropout) for _ in range(layers)
         )
         self.updates = nn.ModuleList(
-            Update(count, width, feedforward, dropout, dropout) for _ in range(layers)
+            Update(count, dim, feedforward, dropout, dropout) for _ in range(layers)
         )
 
     def forward(self, x: Tensor, dialogues: Tensor, present: Tensor) -> Tensor:
-        """`x` is (S, N, width). `present` is (S, N), True for a turn that others may read."""
+        """`x` is (S, N, dim). `present` is (S, N), True for a turn that others may read."""
         masks = _dialogue_masks(dialogues, present)
         for attention, update in zip(self.attentions, self.updates, strict=True):
             assert isinstance(attention, Attention)
@@ -105,7 +105,7 @@ def _dialogue_masks(dialogues: Tensor, present: Tensor) -> list[Tensor]:
             sizes[-1] += turns
         else:
             sizes.append(turns)
-    owners = send(torch.repeat_interleave(dialogues), present.device)
+    owners = to_device(torch.repeat_interleave(dialogues), present.device)
     masks = []
     for owner, readable in zip(owners.split(sizes), present.split(sizes, 1), strict=True):
         # Every turn may read itself, so that no softmax is empty.
@@ -115,9 +115,9 @@ def _dialogue_masks(dialogues: Tensor, present: Tensor) -> list[Tensor]:
 
 
 def add_positions(x: Tensor, dialogues: Tensor) -> Tensor:
-    """Scale (..., N, width) by √width and add the sinusoid of each turn's place in its dialogue."""
-    width = x.shape[-1]
-    column = torch.arange(width, dtype=torch.float64)
-    angles = positions(dialogues)[:, None] * 10_000 ** (-(column - column % 2) / width)
+    """Scale (..., N, dim) by √dim and add the sinusoid of each turn's place in its dialogue."""
+    dim = x.shape[-1]
+    column = torch.arange(dim, dtype=torch.float64)
+    angles = positions(dialogues)[:, None] * 10_000 ** (-(column - column % 2) / dim)
     waves = torch.where(column % 2 == 0, angles.sin(), angles.cos())
-    return x * width**0.5 + send(waves.to(x.dtype), x.device)
+    return x * dim**0.5 + to_device(waves.to(x.dtype), x.device)

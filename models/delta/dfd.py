@@ -4,21 +4,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from affectflow.models.layers import each, masked_mean, precise, without_autocast
+from affectflow.models.layers import at_least_fp32, each, masked_mean, without_autocast
 from affectflow.models.settings import DfdSettings
 
 
 class DFD(nn.Module):
-    def __init__(self, count: int, width: int, settings: DfdSettings) -> None:
+    def __init__(self, count: int, dim: int, settings: DfdSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.common = nn.Linear(width, width)
-        self.specific = nn.ModuleList(nn.Linear(width, width) for _ in range(count))
-        self.rebuild = nn.ModuleList(nn.Linear(2 * width, width) for _ in range(count))
+        self.common = nn.Linear(dim, dim)
+        self.specific = nn.ModuleList(nn.Linear(dim, dim) for _ in range(count))
+        self.rebuild = nn.ModuleList(nn.Linear(2 * dim, dim) for _ in range(count))
 
     def forward(self, e: Tensor) -> tuple[Tensor, Tensor]:
         """The common and the specific part of `e`. All three are (M, N, d)."""
-        return precise(self.common(e)), precise(each(self.specific, e))
+        return at_least_fp32(self.common(e)), at_least_fp32(each(self.specific, e))
 
     def losses(
         self, e: Tensor, c: Tensor, s: Tensor, present: Tensor, members: Tensor

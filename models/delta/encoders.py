@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from affectflow.models.layers import (
     Dropout,
+    at_least_fp32,
     positions,
-    precise,
     recurrent_dtype,
-    send,
+    to_device,
     without_autocast,
 )
 
@@ -19,13 +19,13 @@ EXTRA_INPUTS = 8  # only the first is used; the rest keep rows aligned for matri
 
 
 class TextCNN(nn.Module):
-    """Convolutions of widths 2, 3 and 4, ReLU, a maximum over windows, and a dense layer."""
+    """Convolutions of sizes 2, 3 and 4, ReLU, a maximum over windows, and a dense layer."""
 
-    def __init__(self, inputs: int, filters: int, width: int, dropout: float) -> None:
+    def __init__(self, inputs: int, filters: int, dim: int, dropout: float) -> None:
         super().__init__()
         self.convolutions = nn.ModuleList(nn.Linear(w * inputs, filters) for w in WINDOWS)
         self.dropout = Dropout(dropout)
-        self.out = nn.Linear(len(WINDOWS) * filters, width)
+        self.out = nn.Linear(len(WINDOWS) * filters, dim)
 
     def forward(self, rows: Tensor, lengths: Tensor) -> Tensor:
         count, inputs = rows.shape
@@ -37,12 +37,14 @@ class TextCNN(nn.Module):
         valid = (left >= torch.tensor(WINDOWS)) | (place == 0)[:, None]
 
         padded = F.pad(rows, (0, 0, 0, 1))
-        windows = padded.index_select(0, send(index.flatten(), rows.device)).view(count, -1)
+        windows = padded.index_select(0, to_device(index.flatten(), rows.device)).view(count, -1)
         pairs = zip(WINDOWS, self.convolutions, strict=True)
-        maps = precise(torch.stack([layer(windows[:, : w * inputs]) for w, layer in pairs], 1))
-        maps = (maps * send(valid, rows.device)[..., None]).flatten(1)
+        maps = at_least_fp32(
+            torch.stack([layer(windows[:, : w * inputs]) for w, layer in pairs], 1)
+        )
+        maps = (maps * to_device(valid, rows.device)[..., None]).flatten(1)
         # A maximum that starts from zero is also the ReLU.
-        target = send(owner, rows.device)[:, None].expand_as(maps)
+        target = to_device(owner, rows.device)[:, None].expand_as(maps)
         peaks = maps.new_zeros(len(lengths), maps.shape[1]).scatter_reduce(0, target, maps, "amax")
         return self.out(self.dropout(peaks)).relu()
 
@@ -50,28 +52,28 @@ class TextCNN(nn.Module):
 class PooledLSTM(nn.Module):
     """The maximum of an LSTM's states over each sequence's own steps.
 
-    Sequences follow one another in a few lanes as long as the longest, so one call with almost no
-    padding serves a batch of any lengths. Between two sequences lies a step on which an extra
-    input shuts every gate. That leaves both states at exactly zero and lets no gradient through.
+    Sequences are packed end to end into a few slots as long as the longest, so one call with
+    almost no padding serves a batch of any lengths. Between two sequences lies a step on which an
+    extra input shuts every gate. That leaves both states at zero and lets no gradient through.
     """
 
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, inputs: int, dim: int) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(inputs, width)
+        self.lstm = nn.LSTM(inputs, dim)
 
     def forward(self, rows: Tensor, lengths: Tensor) -> Tensor:
         count, inputs, steps = len(lengths), rows.shape[1], int(lengths.max())
-        lane, start = _fill_lanes(lengths.tolist())
-        lanes, owner = int(lane.max()) + 1, torch.repeat_interleave(lengths)
-        cells = (start[owner] + positions(lengths)) * lanes + lane[owner]
-        owners = torch.full((steps * lanes,), count).index_copy(0, cells, owner)  # count: a gap
-        cells, owners = send(cells, rows.device), send(owners, rows.device)
+        slot, start = _pack(lengths.tolist())
+        slots, owner = int(slot.max()) + 1, torch.repeat_interleave(lengths)
+        cells = (start[owner] + positions(lengths)) * slots + slot[owner]
+        owners = torch.full((steps * slots,), count).index_copy(0, cells, owner)  # count: a gap
+        cells, owners = to_device(cells, rows.device), to_device(owners, rows.device)
 
         dtype = recurrent_dtype(next(self.parameters()))
-        x = rows.new_zeros(steps * lanes, inputs + EXTRA_INPUTS, dtype=dtype)
+        x = rows.new_zeros(steps * slots, inputs + EXTRA_INPUTS, dtype=dtype)
         x[:, :inputs].index_copy_(0, cells, rows.to(dtype))
         x[:, inputs] = owners == count
-        states = precise(self._states(x.view(steps, lanes, -1))).flatten(0, 1)
+        states = at_least_fp32(self._states(x.view(steps, slots, -1))).flatten(0, 1)
         peaks = states.new_full((count + 1, states.shape[1]), -torch.inf)
         return peaks.scatter_reduce(0, owners[:, None].expand_as(states), states, "amax")[:count]
 
@@ -96,15 +98,15 @@ class PooledLSTM(nn.Module):
             )[0]
 
 
-def _fill_lanes(lengths: list[int]) -> tuple[Tensor, Tensor]:
-    """Each sequence's lane and first step: longest first, into the first lane with room."""
+def _pack(lengths: list[int]) -> tuple[Tensor, Tensor]:
+    """Each sequence's slot and first step: longest first, into the first slot with room."""
     steps = max(lengths)
-    lanes, starts = [0] * len(lengths), [0] * len(lengths)
+    slots, starts = [0] * len(lengths), [0] * len(lengths)
     used: list[int] = []
     for i in sorted(range(len(lengths)), key=lambda i: -lengths[i]):
-        lane = next((k for k, end in enumerate(used) if end + lengths[i] <= steps), len(used))
-        if lane == len(used):
+        slot = next((k for k, end in enumerate(used) if end + lengths[i] <= steps), len(used))
+        if slot == len(used):
             used.append(0)
-        lanes[i], starts[i] = lane, used[lane]
-        used[lane] += lengths[i] + 1
-    return torch.tensor(lanes), torch.tensor(starts)
+        slots[i], starts[i] = slot, used[slot]
+        used[slot] += lengths[i] + 1
+    return torch.tensor(slots), torch.tensor(starts)

@@ -8,12 +8,12 @@ from affectflow.models.transformer import Attention, Update
 
 
 class HTBI(nn.Module):
-    def __init__(self, tasks: int, width: int, dropout: float, settings: HtbiSettings) -> None:
+    def __init__(self, tasks: int, dim: int, dropout: float, settings: HtbiSettings) -> None:
         super().__init__()
         assert settings.tokens and settings.layers, "DeltaSettings fills these from its preset"
-        self.bottleneck = nn.Parameter(torch.randn(settings.tokens, width))
+        self.bottleneck = nn.Parameter(torch.randn(settings.tokens, dim))
         self.layers = nn.ModuleList(
-            Layer(tasks, width, settings.heads, dropout) for _ in range(settings.layers)
+            Layer(tasks, dim, settings.heads, dropout) for _ in range(settings.layers)
         )
 
     def forward(self, tokens: Tensor, present: Tensor) -> Tensor:
@@ -28,21 +28,21 @@ class HTBI(nn.Module):
 
 
 class Layer(nn.Module):
-    def __init__(self, tasks: int, width: int, heads: int, dropout: float) -> None:
+    def __init__(self, tasks: int, dim: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.encode = Attention(1, width, heads, dropout)
-        self.encoded = Update(1, width, 4 * width, dropout, residual_dropout=dropout)
-        self.gather = Attention(tasks, width, heads, dropout)
-        self.gathered = Update(1, width, 4 * width, dropout, residual_dropout=0)
-        self.share = Attention(tasks, width, heads, dropout)
-        self.shared = Update(tasks, width, 4 * width, dropout, residual_dropout=0)
+        self.encode = Attention(1, dim, heads, dropout)
+        self.encoded = Update(1, dim, 4 * dim, dropout, residual_dropout=dropout)
+        self.gather = Attention(tasks, dim, heads, dropout)
+        self.gathered = Update(1, dim, 4 * dim, dropout, residual_dropout=0)
+        self.share = Attention(tasks, dim, heads, dropout)
+        self.shared = Update(tasks, dim, 4 * dim, dropout, residual_dropout=0)
 
     def forward(self, z: Tensor, u: Tensor, count: int, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The bottleneck `z` is (1, N·K, d) and comes back halved. `u` is (T, N·M, d)."""
-        tasks, _, width = u.shape
+        tasks, _, dim = u.shape
         # Only the first half of the encoder's output is kept, so only that half is computed.
         kept = max(z.shape[1] // count // 2, 1)
-        half = z.view(count, -1, width)[:, :kept].reshape(1, -1, width)
+        half = z.view(count, -1, dim)[:, :kept].reshape(1, -1, dim)
         z = self.encoded(half, self.encode(half, z, count))
         read = self.gather(z.expand(tasks, -1, -1), u, count, mask)
         z = self.gathered(z, read.sum(0, keepdim=True))

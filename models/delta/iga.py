@@ -10,10 +10,10 @@ from affectflow.models.settings import IgaSettings
 
 
 class IGA(nn.Module):
-    def __init__(self, count: int, width: int, task: Task, settings: IgaSettings) -> None:
+    def __init__(self, count: int, dim: int, task: Task, settings: IgaSettings) -> None:
         super().__init__()
         self.settings, self.multilabel = settings, task.multilabel
-        self.probes = nn.ModuleList(nn.Linear(width, task.classes) for _ in range(count))
+        self.probes = nn.ModuleList(nn.Linear(dim, task.classes) for _ in range(count))
 
     def forward(
         self, h: Tensor, present: Tensor, members: Tensor, labelled: Tensor

@@ -4,15 +4,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from affectflow.models.layers import precise
+from affectflow.models.layers import at_least_fp32
 from affectflow.models.settings import MdwSettings
 
 
 class MDW(nn.Module):
-    def __init__(self, count: int, width: int, tasks: int, settings: MdwSettings) -> None:
+    def __init__(self, count: int, dim: int, tasks: int, settings: MdwSettings) -> None:
         super().__init__()
         self.settings, self.tasks = settings, tasks
-        inputs = count * width
+        inputs = count * dim
         self.scorers = nn.ModuleList(
             nn.Sequential(nn.Linear(inputs, inputs), nn.ReLU(), nn.Linear(inputs, count))
             for _ in range(tasks if settings.enabled else 0)
@@ -23,7 +23,7 @@ class MDW(nn.Module):
         softmax = self.settings.gate == "softmax"
         if self.settings.enabled:
             joined = h.flatten(1)
-            scores = precise(torch.stack([scorer(joined) for scorer in self.scorers]))
+            scores = at_least_fp32(torch.stack([scorer(joined) for scorer in self.scorers]))
             # Not -inf, which would give NaN for an utterance with no modality.
             scores = scores.masked_fill(~present, torch.finfo(scores.dtype).min)
             weights = (scores.softmax(-1) if softmax else scores.sigmoid()) * present

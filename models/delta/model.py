@@ -11,7 +11,7 @@ from affectflow.models.delta.encoders import PooledLSTM, TextCNN
 from affectflow.models.delta.htbi import HTBI
 from affectflow.models.delta.iga import IGA
 from affectflow.models.delta.mdw import MDW
-from affectflow.models.layers import Dropout, StackedLinear, precise, select
+from affectflow.models.layers import Dropout, StackedLinear, at_least_fp32, select
 from affectflow.models.settings import DeltaSettings
 from affectflow.models.transformer import Attention, Update
 
@@ -84,7 +84,7 @@ class DELTA(Model):
                 pooled = encoder(rows, lengths[lengths > 0])
             else:
                 pooled = rows.new_zeros(0, self.settings.width)
-            e.append(batch.spread(m, self.norms[m](precise(pooled))))
+            e.append(batch.spread(m, self.norms[m](at_least_fp32(pooled))))
         return torch.stack(e)
 
     def classify(self, h: Tensor, present: Tensor) -> tuple[dict[str, Tensor], Tensor]:

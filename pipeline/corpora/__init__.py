@@ -15,7 +15,7 @@ from typing import Any
 from affectflow.pipeline.corpora import splits, validate
 from affectflow.pipeline.corpora.corpus import Corpus
 from affectflow.pipeline.corpora.settings import CorpusSettings
-from affectflow.pipeline.corpora.source import Source, in_project, is_litter, walk
+from affectflow.pipeline.corpora.source import Source, in_project, is_hidden, walk
 from affectflow.pipeline.errors import CorpusError, SettingsError
 
 READERS = {
@@ -91,7 +91,7 @@ def present(root: Path = Path("raw")) -> list[str]:
     return [
         folder.name
         for folder in sorted(root.glob("*"))
-        if not is_litter(folder.name)
+        if not is_hidden(folder.name)
         and (any(walk(folder)) if folder.name in READERS else tables_in(folder))
     ]
 

@@ -16,7 +16,7 @@ from typing import IO, cast
 from tqdm import tqdm
 from tqdm.utils import CallbackIOWrapper
 
-from affectflow.pipeline.corpora.source import is_litter
+from affectflow.pipeline.corpora.source import is_hidden
 from affectflow.pipeline.errors import CorpusError
 
 CHUNK = 1 << 20
@@ -106,7 +106,7 @@ class _Unpacker:
                 f"holds {name!r}, which would be written outside its folder. "
                 "Get the archive again from its publisher."
             )
-        return None if any(map(is_litter, path.parts)) else out / path
+        return None if any(map(is_hidden, path.parts)) else out / path
 
     def _count(self, size: int) -> None:
         self.size += size

@@ -63,16 +63,16 @@ def generate(out: Path) -> None:
 
 
 def _script() -> list[dict[str, str]]:
-    dice = random.Random(0)
+    rng = random.Random(0)
     rows: list[dict[str, str]] = []
     for split, (speakers, repeats) in CAST.items():
         pairs = list(product(FEELINGS, AIMS)) * repeats
-        dice.shuffle(pairs)
+        rng.shuffle(pairs)
         for index, (emotion, intent) in enumerate(pairs):
             dialogue, turn = divmod(index, TURNS)
             topic = TOPICS[len(rows) // TURNS]
             id_ = f"{split}{dialogue}_{turn}"
-            text = f"{dice.choice(FEELINGS[emotion])} {dice.choice(AIMS[intent]).format(topic)}"
+            text = f"{rng.choice(FEELINGS[emotion])} {rng.choice(AIMS[intent]).format(topic)}"
             rows.append(
                 {
                     "id": id_,

@@ -8,7 +8,7 @@ from affectflow.pipeline.corpora import cells, own
 from affectflow.pipeline.corpora.corpus import Corpus, Utterance
 from affectflow.pipeline.corpora.labels import read_labels
 from affectflow.pipeline.corpora.numbered import read_numbers, stated_lengths
-from affectflow.pipeline.corpora.source import Source, is_litter
+from affectflow.pipeline.corpora.source import Source, is_hidden
 from affectflow.pipeline.corpora.table import SUFFIXES, read_table
 from affectflow.pipeline.errors import CorpusError
 from affectflow.pipeline.items import Clip
@@ -45,7 +45,7 @@ def _holds_more(path: Path, unpacked: set[str]) -> bool:
             names = {re.split(r"[/\\]", name)[-1] for name in archive.namelist()}
     except zipfile.BadZipFile:
         return True  # unpacking it explains the damage
-    return any(CLIP.fullmatch(name) and not is_litter(name) for name in names - unpacked)
+    return any(CLIP.fullmatch(name) and not is_hidden(name) for name in names - unpacked)
 
 
 def read(source: Source) -> Corpus | None:

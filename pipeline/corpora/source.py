@@ -19,7 +19,7 @@ class File(NamedTuple):
         return f"{self.folder}/{self.name}"
 
 
-def is_litter(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     """Hidden files, macOS's `._` stubs and Excel's lock files are never part of a corpus."""
     return name.startswith((".", "~$")) or name == "__MACOSX"
 
@@ -33,8 +33,8 @@ def walk(root: Path) -> Iterator[File]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not is_litter(name))
-        yield from (File(folder, name) for name in sorted(names) if not is_litter(name))
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        yield from (File(folder, name) for name in sorted(names) if not is_hidden(name))
 
 
 def in_project(path: Path) -> Path:

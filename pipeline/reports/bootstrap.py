@@ -66,10 +66,10 @@ def interval(
     A resample draws whole dialogues, the same ones for both sides, and draws seeds. Runs with
     the same seeds are drawn as pairs, so a result differs from itself by exactly zero.
     """
-    dice = np.random.default_rng(settings.seed)
+    rng = np.random.default_rng(settings.seed)
 
     def draw(items: int, times: int) -> np.ndarray:
-        return dice.multinomial(items, np.full(items, 1 / items), times).astype(float)
+        return rng.multinomial(items, np.full(items, 1 / items), times).astype(float)
 
     gaps = []
     for start in range(0, settings.resamples, BATCH):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from affectflow.models.base import Task, label_loss
+from affectflow.models.base import Task
 from affectflow.pipeline.extractors.batching import Batcher, groups
 from affectflow.pipeline.extractors.passages import Passage, passages
 from affectflow.pipeline.extractors.text_encoder import TextEncoder
@@ -118,7 +118,7 @@ def step(
     runtime: Runtime,
 ) -> torch.Tensor:
     with runtime.autocast():
-        loss = label_loss(model.train()(batch), labels.to(runtime.device, non_blocking=True), task)
+        loss = task.loss(model.train()(batch), labels.to(runtime.device, non_blocking=True))
     loss.backward()
     nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
     optimiser.step()

@@ -10,6 +10,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from model_kit import MODELS, WIDTHS, build, gradients, make_batch, make_labels, one_dialogue
+from torch.nn.utils.rnn import pad_sequence
 from torch.testing import assert_close
 
 import plain_models as plain
@@ -137,6 +138,19 @@ def test_a_step_never_waits_for_the_gpu(cls):
         model(batch)
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_padded_batch_is_what_pytorch_pads(seed):
+    batch = make_batch(build(DELTA), seed=seed)
+    steps = batch.features["audio"], batch.lengths["audio"]
+    turns = torch.randn(len(batch), 2, 3), batch.dialogues
+    for (padded, mask), (rows, lengths) in (
+        (batch.padded(*steps), steps),
+        (batch.padded(turns[0]), turns),
+    ):
+        assert_close(padded, pad_sequence(rows.split(lengths.tolist()), batch_first=True))
+        assert_close(padded[mask], rows)
 
 
 def test_the_linear_baseline_starts_from_even_odds():

@@ -10,7 +10,7 @@ from predict_kit import browsing, ffmpeg, meld_dialogue
 from affectflow import UserError
 from affectflow.pipeline.corpora.synthetic import write_media
 from affectflow.pipeline.media.sound import UNDECODABLE
-from affectflow.pipeline.media.source import Unreadable
+from affectflow.pipeline.media.track import Unreadable
 from affectflow.pipeline.predict.whisper import Whisper
 from affectflow.pipeline.predict.windows import may_be_speech, windows
 from affectflow.pipeline.runtime import Runtime

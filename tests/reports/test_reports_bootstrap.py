@@ -12,9 +12,9 @@ from affectflow.pipeline.reports.result import Result, find
 from affectflow.pipeline.settings.studies import Bootstrap
 
 
-def noisy(dice, truth, right, seeds):
-    kept = dice.random((seeds, len(truth))) < right
-    return np.where(kept, truth, (truth + dice.integers(1, 3, kept.shape)) % 3)
+def noisy(rng, truth, right, seeds):
+    kept = rng.random((seeds, len(truth))) < right
+    return np.where(kept, truth, (truth + rng.integers(1, 3, kept.shape)) % 3)
 
 
 def interval(truth, a, b, dialogues, **settings):
@@ -23,11 +23,11 @@ def interval(truth, a, b, dialogues, **settings):
 
 
 def test_interval_matches_scipy_on_dialogues_of_unequal_length():
-    dice = np.random.default_rng(0)
-    dialogues = np.repeat(np.arange(60), dice.integers(1, 12, 60))
-    truth = dice.integers(0, 3, len(dialogues))
-    a = noisy(dice, truth, 0.6, 1)
-    b = noisy(dice, truth, dice.random(60)[dialogues], 1)  # its errors cluster
+    rng = np.random.default_rng(0)
+    dialogues = np.repeat(np.arange(60), rng.integers(1, 12, 60))
+    truth = rng.integers(0, 3, len(dialogues))
+    a = noisy(rng, truth, 0.6, 1)
+    b = noisy(rng, truth, rng.random(60)[dialogues], 1)  # its errors cluster
     gains = np.bincount(dialogues, (b[0] == truth) * 1.0 - (a[0] == truth))
 
     expected = stats.bootstrap(
@@ -44,9 +44,9 @@ def test_interval_matches_scipy_on_dialogues_of_unequal_length():
 
 
 def test_a_resample_scores_as_scikit_learn_does_on_the_repeated_rows():
-    dice = np.random.default_rng(1)
-    dialogues, truth = np.repeat(np.arange(4), 6), dice.integers(0, 3, 24)
-    answers, drawn = noisy(dice, truth, 0.6, 3), np.array([2, 0, 1, 1])
+    rng = np.random.default_rng(1)
+    dialogues, truth = np.repeat(np.arange(4), 6), rng.integers(0, 3, 24)
+    answers, drawn = noisy(rng, truth, 0.6, 3), np.array([2, 0, 1, 1])
     totals = bootstrap.by_dialogue(truth, answers, dialogues, 3)
     found = bootstrap.means(totals, drawn[None] * 1.0, np.array([[2.0, 0, 1]]))
 
@@ -71,9 +71,9 @@ def test_seeds_are_drawn_too(seeds_of_a):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_symmetry_identity_and_order(seed):
-    dice = np.random.default_rng(seed)
-    truth, dialogues = dice.integers(0, 3, 90), dice.integers(0, 20, 90)
-    a, b, order = noisy(dice, truth, 0.5, 3), noisy(dice, truth, 0.7, 3), dice.permutation(90)
+    rng = np.random.default_rng(seed)
+    truth, dialogues = rng.integers(0, 3, 90), rng.integers(0, 20, 90)
+    a, b, order = noisy(rng, truth, 0.5, 3), noisy(rng, truth, 0.7, 3), rng.permutation(90)
     found = interval(truth, a, b, dialogues, resamples=250)
 
     assert (
@@ -88,9 +88,9 @@ def test_symmetry_identity_and_order(seed):
 
 def test_equally_good_models_are_seldom_told_apart_and_unequal_ones_are():
     def clear(seed, right):
-        dice = np.random.default_rng(seed)
-        truth = dice.integers(0, 3, 300)
-        a, b = noisy(dice, truth, 0.6, 3), noisy(dice, truth, right, 3)
+        rng = np.random.default_rng(seed)
+        truth = rng.integers(0, 3, 300)
+        a, b = noisy(rng, truth, 0.6, 3), noisy(rng, truth, right, 3)
         return interval(truth, a, b, np.arange(300) // 5, resamples=200)["weighted_f1"].clear
 
     assert sum(clear(seed, 0.6) for seed in range(100)) <= 8

@@ -9,10 +9,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # absent classes
 
 @pytest.mark.parametrize("seed", range(25))
 def test_single_label_scores_match_scikit_learn(seed):
-    dice = np.random.default_rng(seed)
-    rows, classes = dice.integers(2, 30), dice.integers(2, 9)
-    labels = np.append(dice.integers(-1, classes, rows), 0)
-    probabilities = dice.dirichlet(np.ones(classes), rows + 1)
+    rng = np.random.default_rng(seed)
+    rows, classes = rng.integers(2, 30), rng.integers(2, 9)
+    labels = np.append(rng.integers(-1, classes, rows), 0)
+    probabilities = rng.dirichlet(np.ones(classes), rows + 1)
     found = metrics.score(labels, probabilities)
 
     truth, guess = labels[labels >= 0], probabilities.argmax(1)[labels >= 0]
@@ -26,9 +26,9 @@ def test_single_label_scores_match_scikit_learn(seed):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_multi_label_scores_match_scikit_learn(seed):
-    dice = np.random.default_rng(seed)
-    shape = dice.integers(2, 30), dice.integers(2, 7)
-    truth, probabilities = (dice.random(shape) < 0.3).astype(int), dice.random(shape) ** 2
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(2, 30), rng.integers(2, 7)
+    truth, probabilities = (rng.random(shape) < 0.3).astype(int), rng.random(shape) ** 2
     found, guess = metrics.score(truth, probabilities), probabilities > 0.5
 
     for average in ("weighted", "micro", "samples"):

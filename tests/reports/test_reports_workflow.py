@@ -53,7 +53,7 @@ SETTINGS = {
 
 
 def write_corpus(project, name, intents):
-    dice, rows = np.random.default_rng(0), []
+    rng, rows = np.random.default_rng(0), []
     for i in range(48):
         row = {"id": f"<i>{i}", "dialogue": i // 4, "speaker": f"<u>{i // 4}"}
         row |= {"split": ("train", "train", "dev", "test")[i // 12], "text": f"{SCRIPT} {i}"}
@@ -63,7 +63,7 @@ def write_corpus(project, name, intents):
     (project.path / f"raw/{name}/features").mkdir(parents=True)
     project.write_table(f"raw/{name}/utterances.csv", rows)
     for modality in ("text", "audio"):
-        features = dice.normal(size=(48, 6)).astype("float32")
+        features = rng.normal(size=(48, 6)).astype("float32")
         path = project.path / f"raw/{name}/features/{modality}.npz"
         np.savez(path, ids=[row["id"] for row in rows], features=features)
 
