@@ -2,35 +2,40 @@
 
 import sys
 
-from affectflow.pipeline.jobs import warm
-from affectflow.pipeline.plan import workflow as plan
+from affectflow.pipeline.files import ANY_HASH
 from affectflow.pipeline.settings.project import NAME
+from affectflow.pipeline.stages import features, score, studies
+from affectflow.pipeline.stages.workflow import DEMO, Jobs
 
-planner = plan.Planner(workflow, checkpoints)
+jobs = Jobs(workflow, checkpoints)
 
+# Every rule runs one planned job, which writes its log under logs/{corpus}/{rule}/.
 # -P keeps the working folder off sys.path, where a user's own models/ could shadow ours.
-JOB = [sys.executable, "-P", "-m", "affectflow.pipeline.jobs"]
+RUN = [sys.executable, "-P", "-m", "affectflow.pipeline.stages"]
+KEYED = "{RUN:q} {wildcards.key} --threads {threads} --gpus {resources.gpu} --parent $PPID"
+VIEW = "{RUN:q} {params.key} --parent $PPID"
 
 
 wildcard_constraints:
-    key="[0-9a-f]{20}",
+    key=ANY_HASH,
     corpus="[^/]+",
     model=NAME,
     extractor=NAME,
 
 
 onstart:
-    if workflow.local_exec:
-        warm.start(planner.imports())
+    jobs.start()
+
+
+onsuccess:
+    jobs.succeed()
 
 
 rule demo:
     """Both models on the generated corpus. This runs when no target is named."""
     localrule: True
-    input:
-        "results/demo_comparison.md",
+    input: DEMO
 
 
-include: "pipeline/rules/jobs.smk"
-include: "pipeline/rules/views.smk"
-include: "pipeline/rules/studies.smk"
+include: "pipeline/rules/features.smk"
+include: "pipeline/rules/results.smk"

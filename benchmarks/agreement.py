@@ -15,14 +15,18 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import affectflow
 import plain_extractors as plain
-from affectflow.pipeline import weights
-from affectflow.pipeline.extractors.recipe import as_input, build
-from affectflow.pipeline.files import described, digest, read_json, write_json
-from affectflow.pipeline.jobs.extract import recipe_of, source_of
-from affectflow.pipeline.runtime import Runtime
+from affectflow.models.settings import MODALITIES
+from affectflow.pipeline.classes import built_in
+from affectflow.pipeline.compute.runtime import Runtime
+from affectflow.pipeline.extractors.card import Inputs
+from affectflow.pipeline.extractors.chain import InputReader, as_input, build
+from affectflow.pipeline.extractors.weights import locate
+from affectflow.pipeline.features.store import Store
+from affectflow.pipeline.files import digest, write_json
 from affectflow.pipeline.settings.project import Project
+from affectflow.pipeline.stages.job import Job, load_spec
 
-SAMPLE = 6  # clips or dialogues, spread over one shard
+SAMPLE = 6  # clips or dialogues, spread over the corpus
 
 
 def cosine(a, b):
@@ -30,36 +34,47 @@ def cosine(a, b):
     return a @ b / np.linalg.norm(a) / np.linalg.norm(b)
 
 
-def sample(source):
-    units = [unit for unit in source.units if unit[1]]
+def inputs_of(store):
+    """All that the jobs behind a store's shards read."""
+    parts = [load_spec(Job.load(shard.path.stem)).reads for shard in store.shards]
+    return Inputs(
+        modality=parts[0].modality,
+        turns={id_: turn for part in parts for id_, turn in part.turns.items()},
+        media=[path for part in parts for path in part.media],
+        faces=[path for part in parts for path in part.faces],
+    )
+
+
+def sample(reader):
+    units = [unit for unit in reader.units() if unit[1]]
     return units[:: max(1, len(units) // SAMPLE)][:SAMPLE]
 
 
-def on_same_inputs(name, settings, spec, ours):
-    source, recipe = source_of(spec), recipe_of(spec)
-    folder = recipe["weights"] and weights.locate(recipe["weights"])
+def on_same_inputs(name, settings, ours):
+    reader, card = InputReader(inputs_of(ours)), ours.card
+    folder = card.weights and locate(card.weights)
     if name == "roberta":
         encode = plain.dialogue(folder)
     else:
         one = plain.for_settings(name, settings, folder, "cpu", getattr(settings, "min_face", 0))
 
         def encode(inputs):
-            return [one(getattr(inputs[0], "text", inputs[0]))]
+            return [one(getattr(x, "text", x)) for x in inputs]
 
-    pairs = []
-    for ids, _ in sample(source):
-        if "turns" in spec:
-            inputs = [source.turns[i] for i in ids]
-        else:
-            inputs = [as_input(spec["modality"], source.shard(source.media).item(ids[0]))]
-        found = encode(inputs) if name == "roberta" else [encode([x])[0] for x in inputs]
-        pairs += [(ours.get(i), x) for i, x in zip(ids, found, strict=True)]
+    def read(id_):
+        return reader.inputs.turns.get(id_) or as_input(card.modality, reader.stores[0].item(id_))
+
+    pairs = [
+        (ours.get(id_), theirs)
+        for ids, _ in sample(reader)
+        for id_, theirs in zip(ids, encode([*map(read, ids)]), strict=True)
+    ]
     same_gaps = all((a is None) == (b is None) for a, b in pairs)  # such as clips without a face
     pairs = [(a, b) for a, b in pairs if a is not None and b is not None and np.isfinite(b).all()]
     error = max(float(np.abs(a - b).max() / np.abs(b).max()) for a, b in pairs)
     lowest = min(cosine(a, b) for a, b in pairs)
     limit = 1e-3 if pairs[0][0].dtype == np.float16 else 1e-4
-    passed = lowest >= 0.99 if spec["precision"] == "bf16" else error <= limit
+    passed = lowest >= 0.99 if card.precision == "bf16" else error <= limit
     return {"error": error, "lowest": lowest, "passed": bool(passed and same_gaps)}
 
 
@@ -74,35 +89,31 @@ def end_to_end(ours, folder):
     return float(np.mean([cosine(x, y) for x, y in zip(a, b, strict=True)]))
 
 
-def flop(specs):
-    """Counted on a sample, and scaled to the size of all the shards."""
-    source, extractor = source_of(specs[0]), build(recipe_of(specs[0]), Runtime("fp32", "cpu"))
-    units = sample(source)
+def flop(store):
+    """Counted on a sample, and scaled to the size of all the shards. Finding faces counts too."""
+    reader, card = InputReader(inputs_of(store)), store.card
+    extractor, units = build(card, built_in(card.code), Runtime("fp32", "cpu")), sample(reader)
     math = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
     for part in vars(extractor).values():  # the counter's hooks fail on weights that want gradients
         if isinstance(part, torch.nn.Module):
             part.requires_grad_(False)
     with math, FlopCounterMode(display=False) as counter:
-        source.encode(extractor, [name for ids, _ in units for name in ids])
-    total = sum(size for spec in specs for _, size in source_of(spec).units)
-    return counter.get_total_flops() * total / sum(size for _, size in units)
+        reader.encode(extractor, [id_ for ids, _ in units for id_ in ids])
+    share = sum(size for _, size in units) / sum(size for _, size in reader.units())
+    faces = flop(Store(reader.inputs.faces)) if reader.inputs.faces else 0
+    return counter.get_total_flops() / share + faces
 
 
 def main(corpus, model, baseline):
-    settings, report = Project().of(corpus)[0], {}
-    for recipe in read_json(f"results/{corpus}_{model}.json")["provenance"]["extractors"].values():
-        name = recipe["name"]
-        specs = [
-            described(Path(s).stem) for s in read_json(f"features/{corpus}/{name}.json")["shards"]
-        ]
+    settings, report = Project().of(corpus), {}
+    for modality in MODALITIES:
+        name = getattr(settings.model(model).settings, modality)
         ours = affectflow.features(corpus, name)
-        report[name] = on_same_inputs(name, settings.extractor(name), specs[0], ours)
+        report[name] = on_same_inputs(name, settings.extractor(name).settings, ours)
         report[name]["end_to_end"] = end_to_end(ours, Path(baseline, name))
         report[name]["counts"] = [len(list(Path(baseline, name).iterdir())), len(ours)]
         if name != "opensmile":
-            report[name]["flop"] = flop(specs)
-        if "faces" in specs[0]:
-            report[name]["flop"] += flop([described(Path(spec["faces"]).stem) for spec in specs])
+            report[name]["flop"] = flop(ours)
     write_json(Path("agreement.json"), report)
 
 

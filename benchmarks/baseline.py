@@ -10,26 +10,24 @@ seed. It shares affectflow's corpus readers, training loop and optimiser, which 
 
 import multiprocessing
 import os
+import pkgutil
 import subprocess
 import sys
 import wave
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from importlib import import_module
 from itertools import groupby
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
 
 import affectflow
 import plain_extractors as plain
-from affectflow.pipeline import weights
+from affectflow.models.settings import MODALITIES
+from affectflow.pipeline.compute.runtime import Runtime
+from affectflow.pipeline.extractors.weights import locate, named_weights
 from affectflow.pipeline.files import digest
 from affectflow.pipeline.items import Turn
-from affectflow.pipeline.plan.weights import record
-from affectflow.pipeline.runtime import Runtime
 from affectflow.pipeline.settings.project import Project
 
 OUT = Path("baseline")
@@ -45,11 +43,12 @@ def place(kind, utterance_id):
 class Baseline:
     def __init__(self, corpus, workers):
         self.corpus, self.workers = affectflow.read_corpus(corpus), workers
-        self.settings = Project().of(corpus)[0]
+        self.settings = Project().of(corpus)
         self.device, self.same_faces = self.settings.device, False
 
     def weights(self, name):
-        return weights.locate(record(name, self.settings.extractor(name).weights, None))
+        settings = self.settings.extractor(name).settings
+        return locate(named_weights(settings.weights, settings.revision, name))
 
     def decode(self):
         def source(clip, cap):
@@ -92,8 +91,8 @@ class Baseline:
         workers = min(self.workers, GPU_WORKERS) if gpu else self.workers
         os.environ["OMP_NUM_THREADS"] = str(self.workers // workers)
         os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-        for module in self.settings.extractor(name).imports:
-            import_module(module)  # once, for all the workers
+        for imported in self.settings.extractor(name).named_class().imports:
+            pkgutil.resolve_name(imported)  # once, for all the workers
         fork = multiprocessing.get_context("fork")
         pool = [
             fork.Process(target=self.work, args=(name, units[i::workers])) for i in range(workers)
@@ -113,7 +112,7 @@ class Baseline:
 
     def encoder(self, name):
         """From a dialogue's utterances, or a list of one, to their features."""
-        settings, device = self.settings.extractor(name), self.device
+        settings, device = self.settings.extractor(name).settings, self.device
         if name == "roberta":
             encode = plain.dialogue(OUT / "finetuned", device)
             return lambda unit: encode([Turn(u.dialogue, u.speaker, u.text) for u in unit])
@@ -122,72 +121,73 @@ class Baseline:
             side = min(Image.open(next(OUT.glob("frames/*/*.bmp"))).size)
             smallest = round(settings.min_face * max(1, side / self.settings.video.short_side))
         encode = plain.for_settings(name, settings, folder, device, smallest)
-        read = {"text": lambda u: u.text or None, "audio": sound, "video": frames}[settings.input]
+        readers = {"text": lambda u: u.text or None, "audio": sound, "video": frames}
+        read = readers[settings.modality]
         return lambda unit: [None if (found := read(unit[0])) is None else encode(found)]
 
     def finetune(self):
         import torch
 
-        from affectflow.models.base import Task
-        from affectflow.pipeline.training.checkpoint import Checkpoint
-        from affectflow.pipeline.training.finetune import Labelled, finetune
-        from affectflow.pipeline.training.labels import encode
+        from affectflow.pipeline.extractors.roberta import Roberta
 
         torch.set_num_threads(self.workers)
-        task, labels = next(iter(self.corpus.tasks.items()))
-
-        def part(split):
-            rows = [u for u in self.corpus.utterances if u.split == split and u.text]
-            turns = [Turn(u.dialogue, u.speaker, u.text) for u in rows]
-            return Labelled(turns, encode([u.labels.get(task) for u in rows], *labels))
-
-        encoder, _ = finetune(
-            self.weights("roberta"),
-            part("train"),
-            part("dev"),
-            Task(len(labels.names), labels.multilabel),
-            self.settings.extractor("roberta"),
-            Runtime("fp32", self.device),
-            Checkpoint(OUT / "finetune.pt"),
-        )
-        encoder.network.save_pretrained(OUT / "finetuned")
-        encoder.tokenizer.save_pretrained(OUT / "finetuned")
+        settings = self.settings.extractor("roberta").settings
+        roberta = Roberta(settings, self.weights("roberta"), Runtime("fp32", self.device))
+        roberta.fit(labelled_turns(self.corpus, "train"), labelled_turns(self.corpus, "dev"))
+        roberta.save(OUT / "finetuned")
 
     def train(self, name):
         import torch
 
-        from affectflow.pipeline.training.checkpoint import Checkpoint
+        import plain_models
+        from affectflow.pipeline.training.card import Decoding, ModelCard
         from affectflow.pipeline.training.experiment import Experiment
+        from affectflow.pipeline.training.history import write_history
 
         torch.set_num_threads(self.workers if self.device == "cpu" else 1)
-        model, rows = self.settings.model(name), self.corpus.utterances
-        tasks = dict(list(self.corpus.tasks.items())[: model.default_tasks])
-        recipe = {
-            "code": f"plain_models:Plain{name.upper()}",
-            "architecture": model.architecture(),
-            "training": model.training(),
-            "tasks": {task: labels._asdict() for task, labels in tasks.items()},
-        }
-        table = [[u.id, u.split, u.dialogue, u.speaker, [*map(u.labels.get, tasks)]] for u in rows]
-        stores = {m: Arrays(getattr(model, m), rows) for m in ("text", "audio", "video")}
-        experiment, runtime = Experiment(recipe, table, stores), Runtime("fp32", self.device)
+        settings, rows = self.settings.model(name).settings, self.corpus.utterances
+        tasks = dict(list(self.corpus.tasks.items())[: settings.default_tasks])
+        features = {m: load_features(getattr(settings, m), rows) for m in MODALITIES}
+        model_class = getattr(plain_models, f"Plain{name.upper()}")
+        experiment = Experiment(model_class, rows, tasks, features, settings.training())
+        card = ModelCard(
+            code=f"plain_models:{model_class.__name__}",
+            architecture=settings.architecture(),
+            training=settings.training(),
+            tasks=experiment.tasks,
+            precision="fp32",
+            decoding=Decoding(),
+            source="",
+            widths=experiment.widths,
+            extractors={},
+            versions={},
+        )
+        runtime = Runtime("fp32", self.device)
         for seed in self.settings.seeds:
+            model, history = experiment.train(card.replace(seed=seed), runtime, name)
+            for split in ("dev", "test"):
+                model.probabilities(experiment.data, experiment.positions[split])
             (folder := OUT / name / f"seed{seed}").mkdir(parents=True)
-            experiment.run(
-                seed, runtime, Checkpoint(folder / "last.pt"), lambda *_: nullcontext(), folder
-            )
+            model.save(folder)
+            write_history(folder / "history.json", history)
 
 
-class Arrays(dict):
-    """An extractor's .npy files, offered as the training code expects a store."""
+def labelled_turns(corpus, split):
+    """A split's text, with its labels for the first task."""
+    from affectflow.pipeline.training.tasks import task_kind
 
-    def __init__(self, name, rows):
-        paths = {u.id: place(name, u.id).with_suffix(".npy") for u in rows}
-        super().__init__({key: np.load(path) for key, path in paths.items() if path.exists()})
-        self.shards = [SimpleNamespace(settings={})]
+    task, label_set = next(iter(corpus.tasks.items()))
+    rows, kind = (
+        [u for u in corpus.utterances if u.split == split and u.text],
+        task_kind(*label_set),
+    )
+    turns = [Turn(u.dialogue, u.speaker, u.text) for u in rows]
+    return affectflow.LabelledInputs(turns, kind.encode([u.labels.get(task) for u in rows]), kind)
 
-    def rows(self, key):
-        return len(np.atleast_2d(self[key])) if key in self else 0
+
+def load_features(name, rows):
+    paths = {u.id: place(name, u.id).with_suffix(".npy") for u in rows}
+    return {id_: np.load(path) for id_, path in paths.items() if path.exists()}
 
 
 def sound(u):

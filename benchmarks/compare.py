@@ -21,9 +21,13 @@ from pathlib import Path
 import yaml
 
 import affectflow
-from affectflow.pipeline.files import described, read_json
-from affectflow.pipeline.plan import machine
+from affectflow.pipeline.cache import contents
+from affectflow.pipeline.compute import machine
 from affectflow.pipeline.settings import layers
+from affectflow.pipeline.settings.project import Project
+from affectflow.pipeline.stages import decode
+from affectflow.pipeline.stages.planner import Planner
+from affectflow.pipeline.training.history import read_history
 from measure import AFFECTFLOW, measure
 
 HERE = Path(__file__).resolve().parent
@@ -148,10 +152,10 @@ class Bench:
             if check:
                 features = self.root / "baseline/baseline"
                 self.timed([sys.executable, HERE / "agreement.py", args.corpus, model, features])
-                for name, found in read_json("agreement.json").items():
+                for name, found in json.loads(Path("agreement.json").read_bytes()).items():
                     self.agreement[precision, name] = found
             # Each stage again as a command of its own, so that it pays for starting up.
-            run(f"training {model}", [f"{result}.json"], ["results", "work/train", "work/runs"])
+            run(f"training {model}", [f"{result}.json"], ["results", "work/train"])
             neural = [f"features/{args.corpus}/{e}.json" for e in STAGES[model] if e in NEURAL]
             run("neural extractors", neural, ["features", *NEURAL_OUTPUTS])
         if "raw to odpfa" in rows:
@@ -159,9 +163,9 @@ class Bench:
         self.record(precision, rows, stages)
 
     def record(self, side, rows, stages):
-        for kept, taken in ((self.seconds, rows), (self.stages, stages)):
+        for repeats, taken in ((self.seconds, rows), (self.stages, stages)):
             for row, seconds in taken.items():
-                kept[side, row].append(seconds)
+                repeats[side, row].append(seconds)
 
     def report(self):
         args = self.args
@@ -217,33 +221,32 @@ class Bench:
 
 
 def best_scores(folder):
-    histories = map(read_json, folder.glob("seed*/history.json"))
-    return [max(epoch["score"] for epoch in history) for history in histories]
+    histories = map(read_history, folder.glob("seed*/history.json"))
+    return [max(epoch.score for epoch in history) for history in histories]
 
 
 def decoded(corpus):
-    from affectflow.pipeline.plan.features import FeaturePlan
-    from affectflow.pipeline.settings.project import Project
-
-    plan = FeaturePlan(affectflow.read_corpus(corpus), Project().of(corpus)[0], "fp32")
-    return [path for modality in ("audio", "video") for path, _ in plan.decoded(modality)]
+    """The shards of decoded media, as targets."""
+    planner = Planner(Project(), wait_for=lambda job: None)  # the corpus is already unpacked
+    plans = [decode.plan(planner.corpus(corpus), modality) for modality in ("audio", "video")]
+    planner.save()
+    contents.FILE_HASHES.unlink(
+        missing_ok=True
+    )  # so that the timed command hashes the clips itself
+    return [path for plan in plans for path in plan.shards]
 
 
 def stage_seconds(model):
     """For how long some job of each stage was running. Loading counts; shared imports do not."""
     spans = defaultdict(list)
-    for log in Path("logs").glob("*.log"):
-        title, end = described(log.stem)["title"], log.stat().st_mtime
-        words = re.sub(r", shard.*", "", title).rpartition(": ")[2].split()
-        names = {
-            "decoding": "decode",
-            "faces": "visextnet",
-            "fine-tuning": "finetune",
-            "training": model,
-        }
-        seconds = float(re.search(r"done in (\S+) s", log.read_text())[1])
-        spans[names.get(words[0], words[0])].append((end - seconds, end))
-    described.cache_clear()
+    stages = {"sound": "decode", "frames": "decode", "faces": "visextnet", "train": model}
+    for log in Path("logs").glob("*/*/*.log"):
+        rule, end = log.parent.name, log.stat().st_mtime
+        stage = (
+            log.stem.rpartition("-")[0] if rule.endswith("_features") else stages.get(rule, rule)
+        )
+        seconds = float(re.findall(r"done in (\S+) s", log.read_text())[-1])
+        spans[stage].append((end - seconds, end))
     taken = {}
     for stage, found in spans.items():
         taken[stage] = reached = 0

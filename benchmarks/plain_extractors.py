@@ -144,7 +144,7 @@ def for_settings(name, settings, weights, device, min_face=20):
         detect, encode = detector(min_face, device), faces(weights, settings.face_size, device)
         return lambda frames: encode(frames, detect(frames))
 
-    from affectflow.pipeline.extractors.pretrained import load_tensors
     from affectflow.pipeline.extractors.swin import load_network
+    from affectflow.pipeline.extractors.weights import load_tensors
 
     return video(load_network(load_tensors(weights)), device)

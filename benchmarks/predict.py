@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pysubs2
 
-from affectflow.pipeline.predict.inputs import probe
+from affectflow.pipeline.predict.inputs import read_header
 from measure import AFFECTFLOW, measure
 
 CUE_SECONDS = 3.2  # the mean length of an utterance in MELD
@@ -21,7 +21,7 @@ WORDS = ("You know I was there for you.", "Who was that?", "I wish I could, but 
 
 
 def join(clips: list[Path], seconds: float, output: Path) -> None:
-    lengths = {clip: probe(clip).seconds for clip in clips}
+    lengths = {clip: read_header(clip).seconds for clip in clips}
     if not all(lengths.values()):
         sys.exit(f"{min(lengths, key=lengths.__getitem__)} is not a recording of known length.")
     lines, total = [], 0.0

@@ -18,10 +18,11 @@ from safetensors.torch import save_file
 from torchvision.models.video import swin3d_t
 
 from affectflow.pipeline import corpora
-from affectflow.pipeline.corpora.settings import CorpusSettings
+from affectflow.pipeline.settings.project import Project
 
 folder, out = (Path(argument).resolve() for argument in sys.argv[1:])
-texts = [u.text for u in corpora.read(folder.name, CorpusSettings(path=str(folder))).utterances]
+settings = Project(values={"corpora": {folder.name: {"path": str(folder)}}}).of(folder.name)
+texts = [u.text for u in corpora.read(corpora.open_reader(folder.name, settings.corpus)).utterances]
 torch.manual_seed(0)
 
 roberta = hf.RobertaConfig(vocab_size=50265, max_position_embeddings=514, type_vocab_size=1)

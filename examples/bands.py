@@ -9,6 +9,7 @@ FRAME = 512  # samples at 16 kHz
 
 class Bands(Extractor):
     sequence = True
+    needs_gpu = False
 
     def encode(self, inputs: list[np.ndarray]) -> list[np.ndarray | Missing]:
         return [self.bands(sound) for sound in inputs]

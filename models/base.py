@@ -10,8 +10,6 @@ from torch import Tensor, nn
 
 from affectflow.models.layers import at_least_fp32, to_device
 
-MODALITIES = ("text", "audio", "video")
-
 # By task: (N,) class indices, or (N, C) zeros and ones when multi-label; -1 where unlabelled.
 Labels = dict[str, Tensor]
 
@@ -48,7 +46,7 @@ class Batch:
     work out its indices without waiting for a GPU.
     """
 
-    features: dict[str, Tensor]  # by modality: (sum of lengths, width), utterance after utterance
+    features: dict[str, Tensor]  # by modality: (sum of lengths, dimension), one after another
     lengths: dict[str, Tensor]  # by modality: (N,) rows of each utterance; 0 marks it absent
     dialogues: Tensor  # (B,) utterances in each dialogue
     speakers: Tensor  # (N,) numbered from 0 within each dialogue
@@ -70,11 +68,11 @@ class Batch:
         return (lengths > 0).to(self.device, non_blocking=True)
 
     def joined(self, modalities: Iterable[str]) -> Tensor:
-        """(N, sum of widths): each utterance's vectors side by side, with zeros where absent."""
+        """(N, sum of dimensions): each utterance's vectors side by side, zeros where absent."""
         return torch.cat([self.spread(name, self.features[name]) for name in modalities], 1)
 
     def spread(self, modality: str, rows: Tensor) -> Tensor:
-        """One row per utterance that has the modality, to (N, width) with zeros for the rest."""
+        """One row per utterance that has the modality, to (N, dimension) with zeros elsewhere."""
         if len(rows) == len(self):
             return rows
         index = self.lengths[modality].nonzero()[:, 0].to(rows.device, non_blocking=True)
@@ -110,7 +108,7 @@ class Model(nn.Module):
     context: ClassVar[bool] = False  # True: a batch holds whole dialogues
 
     def __init__(self, widths: dict[str, int], tasks: dict[str, Task]) -> None:
-        """`widths` has only the modalities in use, in the order of MODALITIES."""
+        """`widths` has the dimension of each modality in use, in the order text, audio, video."""
         super().__init__()
         self.widths, self.tasks = widths, tasks
 

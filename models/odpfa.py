@@ -3,16 +3,48 @@
 Numbers in brackets are the paper's equations. M is modalities, N utterances and d the dimension.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from affectflow.models.base import Batch, Labels, Model, Output, Task
 from affectflow.models.dialoguernn import DialogueRNN
 from affectflow.models.layers import Dropout, at_least_fp32, select
-from affectflow.models.settings import OdpfaSettings
+from affectflow.models.settings import ModelSettings, Share
 from affectflow.models.transformer import DialogueTransformer, add_positions
+
+
+class OdpfaSettings(ModelSettings):
+    patience: NonNegativeInt = 4
+    batch_size: PositiveInt = 16
+    lr: PositiveFloat = 1e-4
+    weight_decay: NonNegativeFloat = 1e-5
+
+    width: PositiveInt = 256  # the dimension d
+    heads: PositiveInt = 4
+    feedforward: PositiveInt = 1024
+    layers: PositiveInt = 2  # of each Transformer
+    hidden: PositiveInt = 512  # of the classifier
+    dropout: Share = 0.1
+    media_dropout: Share = 0.8  # of the audio and video features, whose thousands of values overfit
+    bidirectional: bool = True  # DialogueRNN in both directions
+    text_rnn: bool = False  # a DialogueRNN for text too
+    positions: bool = False  # sinusoidal positions in the Transformers
+    reduction: PositiveInt = 512  # the dimension of the audio's first layer
+    detach_targets: bool = True  # of the rec and cross losses
+    projection: bool = True  # false feeds the Transformers s in place of h: the paper's "w/o Pro"
+    dis: NonNegativeFloat = 0.01  # the first of four loss weights, which the paper does not give
+    rec: NonNegativeFloat = 0.003
+    pa: NonNegativeFloat = 0.003
+    cross: NonNegativeFloat = 0.003
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
 
 
 class Parts(NamedTuple):
@@ -87,9 +119,8 @@ class ODPFA(Model):
             z = add_positions(z, batch.dialogues)
         z = self.transformer(z, batch.dialogues, parts.present)  # (12-14)
         fused = torch.cat([parts.p, z * parts.present[..., None]]).transpose(0, 1).flatten(1)
-        return {
-            name: head(fused) for name, head in zip(self.tasks, self.heads, strict=True)
-        }  # (15)
+        heads = zip(self.tasks, self.heads, strict=True)
+        return {name: head(fused) for name, head in heads}  # (15)
 
     def penalties(self, parts: Parts) -> dict[str, Tensor]:
         """The four auxiliary losses of each utterance, (N,) each."""

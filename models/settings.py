@@ -1,120 +1,67 @@
-"""Architecture and loss settings of the built-in models. Nothing here imports torch."""
+"""The settings that every model has. A model's own are in its file, with their defaults.
 
-from typing import Annotated, Literal, Self
+Nothing here imports torch. Nor may a model's settings class need it: the planner runs that class
+alone, without the rest of its file.
+"""
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from typing import Annotated, Any, ClassVar, Literal
 
-from affectflow.models.section import Section
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
-Dropout = Annotated[float, Field(ge=0, lt=1)]
-
-
-def _check_heads(width: int, heads: int) -> None:
-    if width % heads:
-        raise ValueError(f"width ({width}) must be a multiple of heads ({heads})")
-
-
-class LinearSettings(Section):
-    """Logistic regression has no architecture to set."""
-
-
-class DialogueRnnSettings(Section):
-    width: PositiveInt = 256
-    dropout: Dropout = 0.1
-    bidirectional: bool = True
-
-
-class OdpfaSettings(Section):
-    width: PositiveInt = 256
-    heads: PositiveInt = 4
-    feedforward: PositiveInt = 1024
-    layers: PositiveInt = 2
-    hidden: PositiveInt = 512  # of the classifier
-    dropout: Dropout = 0.0
-    media_dropout: Dropout = 0.0  # of the audio and video features themselves
-    bidirectional: bool = True
-    text_rnn: bool = False
-    positions: bool = False
-    reduction: PositiveInt = 512  # audio: linear, ReLU and dropout ahead of the linear to `width`
-    detach_targets: bool = True
-    projection: bool = True  # False feeds the Transformers s in place of h: the paper's "w/o Pro"
-    dis: NonNegativeFloat = 0.01
-    rec: NonNegativeFloat = 0.003
-    pa: NonNegativeFloat = 0.003
-    cross: NonNegativeFloat = 0.003
-
-    @model_validator(mode="after")
-    def _check_odpfa(self) -> Self:
-        _check_heads(self.width, self.heads)
-        return self
+Share = Annotated[float, Field(ge=0, lt=1)]
+Modality = Literal["text", "audio", "video"]
+Schedule = Literal["constant", "linear", "cosine", "plateau", "decay"]
+Selection = Literal["weighted_f1", "accuracy", "macro_f1", "mean_recall"]
+MODALITIES: tuple[Modality, ...] = ("text", "audio", "video")
 
 
-class DfdSettings(Section):
-    enabled: bool = True
-    triplet: Literal["all", "mean"] | None = None
-    weight: NonNegativeFloat = 0.3
-    orth: NonNegativeFloat = 0.1
-    rec: NonNegativeFloat = 0.01
-    cyc: NonNegativeFloat = 0.01
-    tri: NonNegativeFloat = 0.1
-    margin: NonNegativeFloat = 0.2
+class Section(BaseModel):
+    """The base of every group of settings."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-class IgaSettings(Section):
-    enabled: bool = True
-    low: Annotated[float, Field(ge=0, le=1)] = 0.9  # gradient weights are clipped to [low, high]
-    high: Annotated[float, Field(ge=1)] = 1.1
-    probe: NonNegativeFloat = 0.1  # weight of the probes' loss
+class Optimization(Section):
+    """What the training loop reads."""
+
+    epochs: PositiveInt = 60  # at most
+    patience: NonNegativeInt = 5  # stop after this many epochs without a better dev score; 0 never
+    min_steps: NonNegativeInt = 300  # no early stop before this many updates
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"  # or adamw, sgd
+    lr: PositiveFloat = 1e-3  # the learning rate
+    betas: tuple[Share, Share] = (0.9, 0.999)  # Adam's; sgd takes the first as its momentum
+    weight_decay: NonNegativeFloat = 0.0
+    clip: NonNegativeFloat = 1.0  # the limit of the gradient's norm; 0 does not clip
+    schedule: Schedule = "constant"  # one of constant, linear, cosine, plateau and decay
+    warmup: Share = 0.0  # the share of the steps over which the learning rate rises from 0
 
 
-class MdwSettings(Section):
-    enabled: bool = True
-    gate: Literal["softmax", "sigmoid_ln"] | None = None
+class Training(Optimization):
+    batch_size: PositiveInt = 32  # dialogues, or utterances for a model without context
+    select: Selection = "weighted_f1"  # picks the epoch on dev; or accuracy, macro_f1, mean_recall
+    combine: Literal["mean", "product"] = "mean"  # that metric over the tasks: mean or product
+    class_weights: Literal["none", "balanced"] = "none"  # balanced undoes the frequencies of train
 
 
-class HtbiSettings(Section):
-    enabled: bool = True
-    layers: PositiveInt | None = None
-    tokens: PositiveInt | None = None
-    skip: bool | None = None
-    heads: PositiveInt = 2
+class ModelSettings(Training):
+    text: str = "roberta"  # any extractor of the right modality, as are the next two
+    audio: str = "opensmile"
+    video: str = "visextnet"
+    modalities: list[Modality] | None = Field(default=None, min_length=1)  # some of the project's
+    tasks: list[str] | None = Field(default=None, min_length=1)  # their names, or first and second
 
+    default_tasks: ClassVar[int] = 1  # how many of the corpus's tasks it takes unless told
 
-PRESETS: dict[str, dict[str, dict[str, object]]] = {
-    "paper": {
-        "dfd": {"triplet": "all"},
-        "mdw": {"gate": "softmax"},
-        "htbi": {"layers": 4, "tokens": 16, "skip": False},
-    },
-    "released": {
-        "dfd": {"triplet": "mean"},
-        "mdw": {"gate": "sigmoid_ln"},
-        "htbi": {"layers": 2, "tokens": 4, "skip": True},
-    },
-}
+    def training(self) -> Training:
+        return Training(**self.model_dump(include=set(Training.model_fields)))
 
-
-class DeltaSettings(Section):
-    """A field left at None takes the preset's value."""
-
-    preset: Literal["paper", "released"] = "paper"
-    init: Literal["neutral", "kaiming"] | None = None
-    width: PositiveInt = 128
-    filters: PositiveInt = 128  # of each of TextCNN's convolutions
-    hidden: PositiveInt = 128  # of the heads
-    dropout: Dropout = 0.3  # in HTBI and the heads
-    text_dropout: Dropout = 0.5
-    dfd: DfdSettings = Field(default_factory=DfdSettings)
-    iga: IgaSettings = Field(default_factory=IgaSettings)
-    mdw: MdwSettings = Field(default_factory=MdwSettings)
-    htbi: HtbiSettings = Field(default_factory=HtbiSettings)
-
-    @model_validator(mode="after")
-    def _fill_from_preset(self) -> Self:
-        self.init = self.init or ("neutral" if self.preset == "paper" else "kaiming")
-        for name, values in PRESETS[self.preset].items():
-            section = getattr(self, name)
-            unset = {key: value for key, value in values.items() if getattr(section, key) is None}
-            setattr(self, name, section.model_copy(update=unset))
-        _check_heads(self.width, self.htbi.heads)
-        return self
+    def architecture(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=set(ModelSettings.model_fields))

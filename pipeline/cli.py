@@ -7,7 +7,6 @@ from pathlib import Path
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.predict import commands as predict_commands
-from affectflow.pipeline.reports import commands as report_commands
 
 SNAKEFILE = Path(__file__).parents[1] / "Snakefile"
 
@@ -33,8 +32,19 @@ def parser() -> argparse.ArgumentParser:
 
     sub = commands.add_parser("check", help="report a corpus's counts, labels, files and overlap")
     sub.add_argument("corpus", help="its name, such as meld for raw/meld")
-    sub.add_argument("--configfile", type=Path, nargs="+", default=[], help="settings to apply")
     sub.set_defaults(command=check)
+
+    sub = commands.add_parser("settings", help="list every setting with its value and a comment")
+    sub.add_argument("names", nargs="*", metavar="NAME", help="only these models or extractors")
+    sub.add_argument("--corpus", default="", help="as they apply to this corpus")
+    sub.set_defaults(command=settings)
+
+    sub = commands.add_parser(
+        "compare", help="give B's difference from A on test, with an interval"
+    )
+    sub.add_argument("a", metavar="A", help="a result: results/meld_odpfa.json, or meld_odpfa")
+    sub.add_argument("b", metavar="B", help="another, made from the same data")
+    sub.set_defaults(command=compare)
 
     sub = commands.add_parser("download", help="fetch a corpus's archive and verify its hash")
     sub.add_argument("corpus", choices=["meld"])
@@ -44,10 +54,15 @@ def parser() -> argparse.ArgumentParser:
 
     sub = commands.add_parser("clean", help="delete what no feature or result file needs")
     sub.add_argument("-n", "--dry-run", action="store_true", help="only say how much would go")
+    sub.add_argument("--media", action="store_true", help="delete decoded sound and frames too")
+    sub.add_argument("--unfinished", action="store_true", help="and the work of unfinished runs")
     sub.set_defaults(command=clean)
 
     predict_commands.add(commands)
-    report_commands.add(commands)
+    for name in ("check", "settings", "compare", "clean", "export-features"):
+        commands.choices[name].add_argument(
+            "--configfile", type=Path, nargs="+", default=[], help="settings to apply"
+        )
     return top
 
 
@@ -66,9 +81,27 @@ def run(arguments: list[str]) -> None:
 
 def check(args: argparse.Namespace) -> None:
     from affectflow.pipeline.api import read_corpus
-    from affectflow.pipeline.corpora.check import audit, describe
+    from affectflow.pipeline.corpora.check import describe
 
-    print(describe(audit(read_corpus(args.corpus, args.configfile))))
+    print(describe(read_corpus(args.corpus, args.configfile)))
+
+
+def settings(args: argparse.Namespace) -> None:
+    from affectflow.pipeline.settings.printout import printout
+    from affectflow.pipeline.settings.project import Project
+
+    print("\n".join(printout(Project(args.configfile).of(args.corpus), args.names)))
+
+
+def compare(args: argparse.Namespace) -> None:
+    from affectflow.pipeline.reports.comparison import pair
+    from affectflow.pipeline.reports.formats import terminal
+    from affectflow.pipeline.reports.result import find
+    from affectflow.pipeline.settings.project import Project
+
+    a, b = find(args.a), find(args.b)
+    document = pair(a, b, Project(args.configfile).of(a.corpus).studies.bootstrap)
+    print(terminal(document, document.tables[0]))
 
 
 def download(args: argparse.Namespace) -> None:
@@ -80,6 +113,6 @@ def download(args: argparse.Namespace) -> None:
 
 def clean(args: argparse.Namespace) -> None:
     from affectflow.pipeline.clean import clean
+    from affectflow.pipeline.settings.project import Project
 
-    count, size = clean(args.dry_run)
-    print(f"{'Would delete' if args.dry_run else 'Deleted'} {count:,} items, {size / 1e9:.2f} GB.")
+    print("\n".join(clean(Project(args.configfile), args.dry_run, args.media, args.unfinished)))

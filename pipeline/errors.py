@@ -23,7 +23,5 @@ class DamagedError(UserError):
     def __str__(self) -> str:
         path = self.args[0]
         if path.suffix == ".h5":
-            remedy = f"Delete work/*/{path.name} and {path.parent}.json, then run again."
-        else:
-            remedy = "Copy it again, or delete work/runs, work/train and its result, and train."
-        return f"{path} is damaged. {remedy}"
+            return f"{path} is damaged. Delete work/*/{path.name} and {path}, then run again."
+        return f"{path} is damaged. Copy it again, or delete it and run the workflow again."

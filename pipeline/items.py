@@ -1,5 +1,6 @@
 """What passes between stages for one utterance: where its media is, then a value or an absence."""
 
+import errno
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -42,3 +43,12 @@ class Missing(NamedTuple):
 
 
 Item = Value | Missing
+
+# Why a file cannot be opened. Any other error from the system, such as EIO, says nothing about it.
+UNOPENED = {
+    **dict.fromkeys(
+        (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP),
+        Missing("no such file", True),
+    ),
+    errno.EACCES: Missing("no permission to read the file", True),
+}

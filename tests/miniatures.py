@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from affectflow.pipeline.corpora.synthetic import MANNERS, SIDE, face, voice, write_media
+from affectflow.pipeline.corpora.readers.synthetic import MANNERS, SIDE, face, voice, write_media
 
 MOODS = ("neutral", "happy", "angry")
 WORDS = {"neutral": "I see the door", "happy": "What a lovely day", "angry": "Stop that now"}

@@ -5,10 +5,13 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
+import psutil
 import yaml
 
 from affectflow.pipeline.settings.layers import merge
@@ -20,7 +23,7 @@ DATA = REPO.parent / "shared/data"
 
 class Project:
     def __init__(self, path, settings=None):
-        self.path, self.env = path, {}
+        self.path, self.env, self.prefix = path, {}, []
         (path / "config").mkdir(parents=True, exist_ok=True)
         if settings is not None:
             self.configure(settings)
@@ -38,7 +41,7 @@ class Project:
     def command(self, *arguments, fails=False):
         """Run `affectflow ...` and return all that it printed."""
         done = subprocess.run(
-            [*AFFECTFLOW, *map(str, arguments)],
+            [*self.prefix, *AFFECTFLOW, *map(str, arguments)],
             cwd=self.path,
             env=os.environ | self.env,
             stdout=subprocess.PIPE,
@@ -51,6 +54,29 @@ class Project:
 
     def run(self, *arguments, fails=False):
         return self.command("run", "--cores", "2", *arguments, fails=fails)
+
+    def start(self, *arguments):
+        """Begin a run in a process group of its own. What it prints goes to output.txt."""
+        with (self.path / "output.txt").open("w") as output:
+            return subprocess.Popen(
+                [*self.prefix, *AFFECTFLOW, "run", *arguments],
+                cwd=self.path,
+                env=os.environ | self.env,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+
+    @property
+    def output(self):
+        return (self.path / "output.txt").read_text()
+
+    def processes(self):
+        """Those that are at work in the folder."""
+        found = psutil.process_iter(["cwd", "status", "cmdline"])
+        here = (p for p in found if p.info["cwd"] == str(self.path) and p.pid != os.getpid())
+        return [p for p in here if p.info["status"] != psutil.STATUS_ZOMBIE]
 
     def json(self, path):
         return json.loads((self.path / path).read_text("utf-8"))
@@ -77,3 +103,10 @@ def listed(output):
 def finished(output):
     """The jobs per rule that a run finished."""
     return dict(Counter(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", output)))
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

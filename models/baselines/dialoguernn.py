@@ -1,11 +1,21 @@
 """One DialogueRNN over each utterance's concatenated vectors."""
 
+from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
 from affectflow.models.base import Batch, Model, Output, Task
 from affectflow.models.dialoguernn import DialogueRNN
 from affectflow.models.layers import Dropout
-from affectflow.models.settings import DialogueRnnSettings
+from affectflow.models.settings import ModelSettings, Share
+
+
+class DialogueRnnSettings(ModelSettings):
+    batch_size: PositiveInt = 16
+    lr: PositiveFloat = 1e-4
+
+    width: PositiveInt = 256  # the dimension of each state
+    dropout: Share = 0.1
+    bidirectional: bool = True
 
 
 class DialogueRNNBaseline(Model):

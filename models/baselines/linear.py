@@ -1,9 +1,15 @@
 """Logistic regression on each utterance's concatenated vectors."""
 
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import nn
 
 from affectflow.models.base import Batch, Model, Output, Task
-from affectflow.models.settings import LinearSettings
+from affectflow.models.settings import ModelSettings
+
+
+class LinearSettings(ModelSettings):
+    lr: PositiveFloat = 1e-4
+    weight_decay: NonNegativeFloat = 1e-3
 
 
 class Linear(Model):
@@ -14,8 +20,8 @@ class Linear(Model):
     ) -> None:
         super().__init__(widths, tasks)
         self.settings = settings or LinearSettings()
-        width = sum(widths.values())
-        self.heads = nn.ModuleList(nn.Linear(width, task.classes) for task in tasks.values())
+        dim = sum(widths.values())
+        self.heads = nn.ModuleList(nn.Linear(dim, task.classes) for task in tasks.values())
         for parameter in self.parameters():
             nn.init.zeros_(parameter)
 

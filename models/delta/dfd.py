@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from affectflow.models.delta.settings import DfdSettings
 from affectflow.models.layers import at_least_fp32, each, masked_mean, without_autocast
-from affectflow.models.settings import DfdSettings
 
 
 class DFD(nn.Module):

@@ -3,14 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from affectflow.models.settings import HtbiSettings
+from affectflow.models.delta.settings import HtbiSettings
 from affectflow.models.transformer import Attention, Update
 
 
 class HTBI(nn.Module):
     def __init__(self, tasks: int, dim: int, dropout: float, settings: HtbiSettings) -> None:
         super().__init__()
-        assert settings.tokens and settings.layers, "DeltaSettings fills these from its preset"
         self.bottleneck = nn.Parameter(torch.randn(settings.tokens, dim))
         self.layers = nn.ModuleList(
             Layer(tasks, dim, settings.heads, dropout) for _ in range(settings.layers)

@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from affectflow.models.base import Task
+from affectflow.models.delta.settings import IgaSettings
 from affectflow.models.layers import each, masked_mean, without_autocast
-from affectflow.models.settings import IgaSettings
 
 
 class IGA(nn.Module):

@@ -4,8 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from affectflow.models.delta.settings import MdwSettings
 from affectflow.models.layers import at_least_fp32
-from affectflow.models.settings import MdwSettings
 
 
 class MDW(nn.Module):

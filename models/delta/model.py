@@ -11,8 +11,8 @@ from affectflow.models.delta.encoders import PooledLSTM, TextCNN
 from affectflow.models.delta.htbi import HTBI
 from affectflow.models.delta.iga import IGA
 from affectflow.models.delta.mdw import MDW
+from affectflow.models.delta.settings import DeltaSettings
 from affectflow.models.layers import Dropout, StackedLinear, at_least_fp32, select
-from affectflow.models.settings import DeltaSettings
 from affectflow.models.transformer import Attention, Update
 
 
@@ -26,7 +26,7 @@ class DELTA(Model):
         self, widths: dict[str, int], tasks: dict[str, Task], settings: DeltaSettings | None = None
     ) -> None:
         super().__init__(widths, tasks)
-        self.settings = settings = settings or DeltaSettings()
+        self.settings = settings = settings or DeltaSettings.model_validate({})
         d, count, first = settings.width, len(widths), next(iter(tasks.values()))
         self.encoders = nn.ModuleDict({m: _encoder(m, widths[m], settings) for m in widths})
         self.norms = nn.ModuleDict({m: nn.LayerNorm(d) for m in widths})

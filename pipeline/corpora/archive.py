@@ -1,8 +1,6 @@
 """Unpacks the wanted members of tar and zip archives, in one pass and within a size limit."""
 
-import calendar
 import gzip
-import os
 import re
 import shutil
 import tarfile
@@ -16,7 +14,7 @@ from typing import IO, cast
 from tqdm import tqdm
 from tqdm.utils import CallbackIOWrapper
 
-from affectflow.pipeline.corpora.source import is_hidden
+from affectflow.pipeline.corpora.reader import is_hidden
 from affectflow.pipeline.errors import CorpusError
 
 CHUNK = 1 << 20
@@ -35,6 +33,7 @@ def unpack(archives: Sequence[Path], out: Path, members: str, max_gb: float) -> 
     unpacker = _Unpacker(re.compile(members), max_gb)
     with tqdm(total=total, desc="Unpacking", unit="B", unit_scale=True, mininterval=1) as bar:
         for path in archives:
+            unpacker.path = path
             with path.open("rb") as file:
                 stream = cast(IO[bytes], CallbackIOWrapper(bar.update, file, "read"))
                 try:
@@ -47,19 +46,14 @@ def unpack(archives: Sequence[Path], out: Path, members: str, max_gb: float) -> 
                         f"{path} is cut short or damaged ({error}). It has "
                         f"{path.stat().st_size:,} bytes. Download or copy it again."
                     ) from None
-                except _Refused as error:
-                    raise CorpusError(f"{path} {error}") from None
-
-
-class _Refused(Exception):
-    """Completes a sentence that starts with the archive's path."""
 
 
 @dataclass
 class _Unpacker:
     members: re.Pattern[str]
     max_gb: float
-    size: int = 0
+    size: int = 0  # unpacked so far, from all archives
+    path: Path = Path()  # the archive being read
 
     def tar(self, stream: IO[bytes], name: str, out: Path, nested: bool) -> None:
         # GzipFile checks the length and checksum at the end; tarfile's own streams do not.
@@ -76,7 +70,7 @@ class _Unpacker:
                     continue
                 self._count(member.size)
                 if target and self.members.search(member.name):
-                    _write(content, target, member.mtime)
+                    _write(content, target)
             # tarfile takes a cut between members for the end, which is really two empty blocks.
             if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise EOFError(f"{name} has no end marker")
@@ -93,17 +87,18 @@ class _Unpacker:
                     try:
                         content = archive.open(member)
                     except RuntimeError as error:  # a password, or a method such as Deflate64
-                        raise _Refused(
-                            f"cannot be unpacked here ({error}). Unpack it into its folder."
+                        raise CorpusError(
+                            f"{self.path} cannot be unpacked here ({error}). "
+                            "Unpack it into its folder."
                         ) from None
                     with content:
-                        _write(content, target, calendar.timegm(member.date_time))
+                        _write(content, target)
 
     def _target(self, name: str, out: Path) -> Path | None:
         path = PurePosixPath(name)
         if path.is_absolute() or ".." in path.parts:
-            raise _Refused(
-                f"holds {name!r}, which would be written outside its folder. "
+            raise CorpusError(
+                f"{self.path} holds {name!r}, which would be written outside its folder. "
                 "Get the archive again from its publisher."
             )
         return None if any(map(is_hidden, path.parts)) else out / path
@@ -111,14 +106,13 @@ class _Unpacker:
     def _count(self, size: int) -> None:
         self.size += size
         if self.size > self.max_gb * 1e9:
-            raise _Refused(
-                f"unpacks to more than {self.max_gb:g} GB. If that is expected, raise the "
-                "corpus's `max_archive_gb` setting."
+            raise CorpusError(
+                f"{self.path} unpacks to more than {self.max_gb:g} GB. If that is expected, raise "
+                "the corpus's `max_archive_gb` setting."
             )
 
 
-def _write(content: IO[bytes], target: Path, mtime: float) -> None:
+def _write(content: IO[bytes], target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with target.open("wb") as file:
         shutil.copyfileobj(content, file, CHUNK)
-    os.utime(target, (mtime, mtime))

@@ -1,15 +1,14 @@
 """What `affectflow check` reports about a corpus, without decoding anything."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Utterance
-from affectflow.pipeline.corpora.own import IMAGES
-from affectflow.pipeline.corpora.source import walk
+from affectflow.pipeline.corpora.reader import walk
+from affectflow.pipeline.corpora.readers.utterances import IMAGES
+from affectflow.pipeline.files import Record
 
 MEDIA = (
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".flv", ".mpg", ".wmv",
@@ -17,83 +16,93 @@ MEDIA = (
 )  # fmt: skip
 
 
-def audit(corpus: Corpus) -> dict[str, Any]:
-    """Counts, labels, files and overlap between splits, as JSON."""
-    rows = corpus.utterances
-    parts = {split: [row for row in rows if row.split == split] for split in SPLITS}
+class Audit(Record):
+    """What a corpus's table shows. Each result keeps that of the corpus as it was scored."""
+
+    counts: dict[str, dict[str, int]]  # by split, then by what is counted
+    labels: dict[str, dict[str, dict[str, int]]]  # by task, split and class
+    overlap: dict[str, dict[str, list[str]]]  # by what is shared, then by pair of splits
+    notes: list[str]
+
+
+def audit(corpus: Corpus) -> Audit:
+    """It opens no file, so it depends on the table alone."""
     main = next(iter(corpus.tasks))
-    named = {
-        "audio": {row.audio.path for row in rows if row.audio},
-        "video": {row.video.path for row in rows if row.video},
-    }
-    absent = {path for path in named["audio"] | named["video"] if not Path(path).is_file()}
-    shared: dict[str, Callable[[Utterance], Iterable[str]]] = {
-        "speakers": lambda row: [] if corpus.protocol.get("local_speakers") else [row.speaker],
-        "groups": lambda row: [row.group],
-        "texts": lambda row: [" ".join(row.text.casefold().split())],
-        "recordings": lambda row: [clip.path for clip in (row.audio, row.video) if clip],
+    by_split = {split: [u for u in corpus.utterances if u.split == split] for split in SPLITS}
+    seen = {split: _values(rows, corpus) for split, rows in by_split.items()}
+    pairs = list(combinations(SPLITS, 2))
+    overlap = {
+        kind: {f"{a} and {b}": sorted((seen[a][kind] & seen[b][kind]) - {""}) for a, b in pairs}
+        for kind in seen["train"]
     }
     labels = {
-        task: {split: _label_counts(part, task, names) for split, part in parts.items()}
+        task: {split: _label_counts(rows, task, names) for split, rows in by_split.items()}
         for task, (names, _) in corpus.tasks.items()
     }
-    return {
-        "corpus": corpus.name,
-        "root": str(corpus.root),
-        "counts": {
-            split: {
-                "utterances": len(part),
-                "labelled": sum(main in row.labels for row in part),
-                "dialogues": len({row.dialogue for row in part}),
-                "speakers": len({row.speaker for row in part} - {""}),
-                "with text": sum(bool(row.text) for row in part),
-                "with audio": sum(bool(r.audio and r.audio.path not in absent) for r in part),
-                "with video": sum(bool(r.video and r.video.path not in absent) for r in part),
-            }
-            for split, part in parts.items()
-        },
-        "labels": labels,
-        "multilabel": [task for task, label_set in corpus.tasks.items() if label_set.multilabel],
-        "features": {kind: _coverage(corpus, path) for kind, path in corpus.features.items()},
-        "named_files": {modality: len(paths) for modality, paths in named.items()},
-        "missing_files": {modality: sorted(paths & absent) for modality, paths in named.items()},
-        "extra_files": _extra_files(corpus.root, (named["audio"] | named["video"]) - absent),
-        "overlap": {kind: _overlap(rows, values) for kind, values in shared.items()},
-        "protocol": corpus.protocol,
-        "caveats": corpus.caveats,
-        "notes": corpus.notes + _untrained(labels),
+    counts = {
+        split: {
+            "utterances": len(rows),
+            "labelled": sum(main in row.labels for row in rows),
+            "dialogues": len({row.dialogue for row in rows}),
+            "speakers": len({row.speaker for row in rows} - {""}),
+            "with text": sum(bool(row.text) for row in rows),
+            "naming audio": sum(bool(row.audio) for row in rows),
+            "naming video": sum(bool(row.video) for row in rows),
+        }
+        for split, rows in by_split.items()
     }
+    notes = corpus.notes + _untrained(labels)
+    return Audit(counts=counts, labels=labels, overlap=overlap, notes=notes)
 
 
-def describe(audit: dict[str, Any]) -> str:
-    lines = [f"{audit['corpus']} ({audit['root']})", "", *_columns("", audit["counts"])]
-    for task, counts in audit["labels"].items():
-        title = f"{task} (multi-label)" if task in audit["multilabel"] else task
-        lines += ["", *_columns(title, counts)]
+def describe(corpus: Corpus) -> str:
+    """The audit, and which of the files that the table names exist."""
+    from affectflow.pipeline.corpora.npz import read_features
 
-    files = []
-    for modality, paths in audit["missing_files"].items():
-        if total := audit["named_files"][modality]:
-            files.append(f"{modality}: {len(paths):,} of {total:,} missing{_first(paths)}")
-    if extra := audit["extra_files"]:
+    found, files, used = audit(corpus), [], set[str]()
+    for modality in ("audio", "video"):
+        clips = [(u.split, clip.path) for u in corpus.utterances if (clip := getattr(u, modality))]
+        named = {path for _, path in clips}
+        absent = sorted(path for path in named if not Path(path).is_file())
+        used |= named.difference(absent)
+        for split, counts in found.counts.items():
+            counts[f"with {modality}"] = sum(s == split and path in used for s, path in clips)
+        if named:
+            files.append(f"{modality}: {len(absent):,} of {len(named):,} missing{_first(absent)}")
+    if extra := extra_files(corpus.root, used):
         files.append(f"{len(extra):,} media file(s) that no row names{_first(extra)}")
-    for modality, found in audit["features"].items():
-        files.append(f"{found['path']}: {modality} features for {found['utterances']:,} utterances")
+    for modality, path in corpus.features.items():
+        count = len(read_features(path).keys() & {row.id for row in corpus.utterances})
+        files.append(f"{path}: {modality} features for {count:,} utterances")
+
+    lines = [f"{corpus.name} ({corpus.root})", "", *_columns("", found.counts)]
+    for task, labels in found.labels.items():
+        lines += ["", *_columns(task + " (multi-label)" * corpus.tasks[task].multilabel, labels)]
     overlap = [
         f"{pair} share {len(values):,} of their {kind}{_first(values)}"
-        for kind, pairs in audit["overlap"].items()
+        for kind, pairs in found.overlap.items()
         for pair, values in pairs.items()
         if values
     ]
     for title, entries in (
         ("Files", files),
         ("Overlap between splits", overlap or ["none"]),
-        ("Shown beside scores", audit["caveats"]),
-        ("Notes", audit["notes"]),
+        ("Shown beside scores", corpus.caveats),
+        ("Notes", found.notes),
     ):
         if entries:
             lines += ["", title, *(f"  {entry}" for entry in entries)]
     return "\n".join(lines)
+
+
+def _values(rows: list[Utterance], corpus: Corpus) -> dict[str, set[str]]:
+    """What two splits can share."""
+    return {
+        "speakers": set() if corpus.protocol.local_speakers else {row.speaker for row in rows},
+        "groups": {row.group for row in rows},
+        "texts": {" ".join(row.text.casefold().split()) for row in rows},
+        "recordings": {clip.path for row in rows for clip in (row.audio, row.video) if clip},
+    }
 
 
 def _label_counts(rows: list[Utterance], task: str, names: tuple[str, ...]) -> dict[str, int]:
@@ -110,29 +119,13 @@ def _untrained(labels: dict[str, dict[str, dict[str, int]]]) -> list[str]:
     ]
 
 
-def _coverage(corpus: Corpus, path: Path) -> dict[str, Any]:
-    from affectflow.pipeline.corpora.npz import read_features
-
-    features = read_features(path)
-    return {"path": str(path), "utterances": sum(row.id in features for row in corpus.utterances)}
-
-
-def _extra_files(root: Path, used: set[str]) -> list[str]:
+def extra_files(root: Path, used: set[str]) -> list[str]:
     """Media under the corpus's folder, or beside a file in use, that no row names."""
     used = set(map(os.path.normpath, used))
     found = {os.path.normpath(file.path) for file in walk(root)}
     for folder in {Path(path).parent for path in used - found}:
         found |= {str(path) for path in folder.glob("[!.]*")}
     return sorted(path for path in found - used if path.lower().endswith(MEDIA))
-
-
-def _overlap(
-    rows: list[Utterance], values: Callable[[Utterance], Iterable[str]]
-) -> dict[str, list[str]]:
-    seen: dict[str, set[str]] = defaultdict(set)
-    for row in rows:
-        seen[row.split].update(filter(None, values(row)))
-    return {f"{a} and {b}": sorted(seen[a] & seen[b]) for a, b in combinations(SPLITS, 2)}
 
 
 def _first(values: list[str]) -> str:

@@ -1,8 +1,12 @@
 """The one utterance table that every reader produces."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict
 
 from affectflow.pipeline.items import Clip
 
@@ -23,9 +27,33 @@ class Utterance:
     seconds: float | None = None  # the length that the table states, where clips come cut
 
 
+@dataclass(slots=True)
+class Example:
+    """An utterance as training sees it, without its text and media."""
+
+    id: str
+    split: str
+    dialogue: str
+    speaker: str
+    labels: dict[str, tuple[str, ...]]  # none in the test split
+
+
 class LabelSet(NamedTuple):
     names: tuple[str, ...]
     multilabel: bool = False
+
+
+class Protocol(BaseModel):
+    """How a corpus was read and split. A reader adds its own choices, such as a label set."""
+
+    model_config = ConfigDict(extra="allow", defer_build=True)
+
+    reader: str = ""
+    comparable: bool = False  # with published figures
+    tables: dict[str, str] = {}  # the SHA-256 of each, by file name
+    drawn: list[str] = []  # the splits that were drawn
+    split_seed: int | None = None
+    local_speakers: bool = False  # a speaker's name holds only within a dialogue
 
 
 @dataclass
@@ -35,6 +63,24 @@ class Corpus:
     utterances: list[Utterance]  # a dialogue's rows are adjacent and in spoken order
     tasks: dict[str, LabelSet]  # the main task comes first
     features: dict[str, Path] = field(default_factory=dict)  # .npz files, by modality
-    protocol: dict[str, Any] = field(default_factory=dict)  # JSON; recorded with each result
+    protocol: Protocol = field(default_factory=Protocol)  # recorded with each result
     caveats: list[str] = field(default_factory=list)  # sentences shown beside every score
     notes: list[str] = field(default_factory=list)  # what the reader skipped or found amiss
+
+    def has(self, modality: str) -> bool:
+        return modality in self.features or any(getattr(u, modality) for u in self.utterances)
+
+    def contexts(self) -> dict[str, str]:
+        """Each utterance's dialogue, by id. One that spans splits is cut, lest context leak."""
+        splits = defaultdict(set)
+        for u in self.utterances:
+            splits[u.dialogue].add(u.split)
+        return {
+            u.id: u.dialogue if len(splits[u.dialogue]) == 1 else f"{u.dialogue} ({u.split})"
+            for u in self.utterances
+        }
+
+
+def by_dialogue(rows: Sequence[Utterance]) -> list[Utterance]:
+    first: dict[str, int] = {}
+    return sorted(rows, key=lambda row: first.setdefault(row.dialogue, len(first)))

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import LabelSet, Utterance
-from affectflow.pipeline.corpora.source import Source
+from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.corpora.table import Table
 
 
 def read_labels(
-    source: Source,
+    reader: Reader,
     table: Table,
     rows: Sequence[Utterance],
     tasks: Mapping[str, Sequence[str] | None],
@@ -19,9 +19,9 @@ def read_labels(
     """Label `rows`, which are in the table's order. `tasks` holds the published names, if any."""
     found = {}
     for task, published in tasks.items():
-        given = source.settings.labels.get(task)
-        names = given or published or _names_in(source, table, task)
-        labels = _parse(source, table, task, names, numbered=given is not None)
+        given = reader.settings.labels.get(task)
+        names = given or published or _names_in(reader, table, task)
+        labels = _parse(reader, table, task, names, numbered=given is not None)
         for row, label in zip(rows, labels, strict=True):
             if label:
                 row.labels[task] = label
@@ -30,7 +30,7 @@ def read_labels(
         if blanks := [cell for cell, label in pairs if cell and not label]:
             table.notes.append(
                 f"{table.path}: {len(blanks):,} `{task}` cells such as {blanks[0]!r} are read as "
-                f"empty. If that is a class, list the classes in {source.setting('labels')}."
+                f"empty. If that is a class, list the classes in {reader.setting('labels')}."
             )
     return found
 
@@ -42,7 +42,7 @@ def _spellings(cell: str) -> list[str]:
     return [re.sub(r"^(-?\d+)[.,]0+$", r"\1", part) for part in parts if part]
 
 
-def _names_in(source: Source, table: Table, task: str) -> list[str]:
+def _names_in(reader: Reader, table: Table, task: str) -> list[str]:
     names = {name for cell in set(table[task]) for name in _spellings(cell)} - cells.PLACEHOLDERS
     lists = {
         name
@@ -54,13 +54,13 @@ def _names_in(source: Source, table: Table, task: str) -> list[str]:
     table.refuse(
         [(i, cell) for i, cell in enumerate(table[task]) if lists and lists & {*_spellings(cell)}],
         f"a value of `{task}` that could be one label or several",
-        f"Write several as a|b. If it is one, list the classes in {source.setting('labels')}.",
+        f"Write several as a|b. If it is one, list the classes in {reader.setting('labels')}.",
     )
     return sorted(names)
 
 
 def _parse(
-    source: Source, table: Table, task: str, names: Sequence[str], numbered: bool
+    reader: Reader, table: Table, task: str, names: Sequence[str], numbered: bool
 ) -> list[tuple[str, ...]]:
     known = {"|".join(_spellings(name)): name for name in names}
     numbered = numbered and not any(name.isdecimal() for name in known)
@@ -78,5 +78,5 @@ def _parse(
         task,
         convert,
         f"The known labels are {', '.join(names)}{positions}. "
-        f"Correct the cell, or list the classes in {source.setting('labels')}.",
+        f"Correct the cell, or list the classes in {reader.setting('labels')}.",
     )

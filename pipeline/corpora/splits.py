@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import io
-import uuid
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Utterance
 from affectflow.pipeline.corpora.table import read_table
 from affectflow.pipeline.errors import CorpusError, SettingsError
+from affectflow.pipeline.files import write_text
 
 # 70 / 10 / 20, in the sizes that MC-EIU's paper gives for its dialogues.
 SHARES = {"train": 2807, "dev": 400, "test": 806}
@@ -26,7 +26,6 @@ def complete(corpus: Corpus, seed: int) -> None:
     _inherit([row for row in rows if not row.split], rows)
     held_out = [split for split in SPLITS[1:] if all(row.split != split for row in rows)]
     pool = [row for row in rows if not row.split or (held_out and row.split == "train")]
-    corpus.protocol["drawn"] = []
     if not pool:
         return
     has_train = any(row.split == "train" for row in rows)
@@ -55,7 +54,8 @@ def complete(corpus: Corpus, seed: int) -> None:
             f"The saved split divides {divided:,} group(s) that have changed since it was drawn. "
             f"Delete {path} to draw anew."
         )
-    corpus.protocol |= {"drawn": targets, "split_seed": seed, "comparable": False}
+    corpus.protocol.drawn, corpus.protocol.split_seed = targets, seed
+    corpus.protocol.comparable = False
     corpus.caveats.append(
         f"Drawn split ({', '.join(targets)}; seed {seed}), not comparable with published figures."
     )
@@ -70,7 +70,7 @@ def folds(corpus: Corpus, k: int) -> list[dict[str, str]]:
             f"at most one for each of its {len(sizes):,} groups. Change `folds`."
         )
     loads, part = [0] * k, {}
-    for group in sorted(sizes, key=lambda group: (-sizes[group], _lot(0, group))):
+    for group in sorted(sizes, key=lambda group: (-sizes[group], _rank(0, group))):
         part[group] = loads.index(min(loads))
         loads[part[group]] += sizes[group]
     roles = [{i: "test", (i + 1) % k: "dev"} for i in range(k)]
@@ -79,7 +79,7 @@ def folds(corpus: Corpus, k: int) -> list[dict[str, str]]:
     ]
 
 
-def _lot(seed: int, group: str) -> bytes:
+def _rank(seed: int, group: str) -> bytes:
     return hashlib.sha256(f"{seed}/{group}".encode()).digest()
 
 
@@ -103,7 +103,7 @@ def _draw(pool: Sequence[Utterance], targets: Sequence[str], seed: int) -> None:
             row.split = "train"  # where a group without labels stays
     labelled = [group for group, rows in groups.items() if any(row.labels for row in rows)]
     # The first group dealt goes to train, as one that holds most of the rows must.
-    labelled.sort(key=lambda group: (2 * len(groups[group]) <= len(pool), _lot(seed, group)))
+    labelled.sort(key=lambda group: (2 * len(groups[group]) <= len(pool), _rank(seed, group)))
     for dealt, group in enumerate(labelled):
         empty = [split for split in targets if not counts[split]]
         choices = empty if len(empty) >= len(labelled) - dealt else targets
@@ -127,10 +127,4 @@ def _save(path: Path, splits: Mapping[tuple[int, str], str]) -> None:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(("id", "split", "seed"))
     writer.writerows((id_, split, seed) for (seed, id_), split in splits.items())
-    path.parent.mkdir(exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        partial.write_text(text.getvalue(), encoding="utf-8")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_text(path, text.getvalue())

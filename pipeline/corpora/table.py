@@ -6,9 +6,9 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
@@ -16,11 +16,15 @@ from typing import TypeVar
 from affectflow.pipeline.errors import CorpusError
 
 T = TypeVar("T")
-Record = tuple[int, list[str]]  # the row's number as an editor shows it, and its cells
+NumberedRow = tuple[int, list[str]]  # the row's number as an editor shows it, and its cells
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # rows
+QUOTE_REMEDY = (
+    'Put quotes around the whole cell and double those inside it ("say ""hi"""), '
+    "or save the table as .xlsx."
+)
 
 # MELD's archive holds cp1252 punctuation as the control characters of the same number.
 REPAIRS = {chr(code): bytes([code]).decode("cp1252", "ignore") for code in range(0x80, 0xA0)}
@@ -35,7 +39,7 @@ class Table:
     columns: dict[str, list[str]]  # those asked for and found, with trimmed cells
     rows: list[int]  # each row's number in the file
     unused: list[str]  # the other headers
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
 
     def __getitem__(self, column: str) -> list[str]:
         """A column's cells, which are all empty if the table lacks it."""
@@ -85,10 +89,11 @@ def read_table(
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise CorpusError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
 
+    notes: list[str] = []
     if path.suffix.lower() == ".xlsx":
         records = _sheet_records(path, data, wanted)
     else:
-        records = _text_records(path, decode(path, data), wanted)
+        records = _text_records(path, decode(path, data), wanted, notes)
     records = [(row, [cell.strip() for cell in cells]) for row, cells in records]
     (header_row, header), body = records[0], records[1:]
     keys = [_key(cell) for cell in header]
@@ -117,6 +122,7 @@ def read_table(
         {c: [cells[i] if i < len(cells) else "" for _, cells in body] for c, i in position.items()},
         [row for row, _ in body],
         [cell for cell, key in zip(header, keys, strict=True) if cell and key not in wanted],
+        notes,
     )
 
 
@@ -149,7 +155,7 @@ def _refuse(path: Path, cases: Sequence[tuple[int, object]], fault: str, remedy:
         )
 
 
-def _check_widths(path: Path, header: list[str], body: list[Record]) -> None:
+def _check_widths(path: Path, header: list[str], body: list[NumberedRow]) -> None:
     """A separator left unquoted in a text moves every later cell into the wrong column."""
     named = max(index for index, cell in enumerate(header) if cell) + 1
     full = sum(len(cells) == len(header) for _, cells in body)
@@ -189,7 +195,7 @@ def _find_header(path: Path, candidates: Iterable[tuple[T, list[str]]], wanted: 
     return place
 
 
-def _text_records(path: Path, text: str, wanted: set[str]) -> list[Record]:
+def _text_records(path: Path, text: str, wanted: set[str], notes: list[str]) -> list[NumberedRow]:
     if "\0" in text:
         raise CorpusError(f"{path} is not a text table. Save it as UTF-8 CSV, or as .xlsx.")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
@@ -203,58 +209,33 @@ def _text_records(path: Path, text: str, wanted: set[str]) -> list[Record]:
         ),
         wanted,
     )
-    records: list[Record] = []
-    unclear: list[tuple[int, str]] = []
-    width = len(next(csv.reader([lines[start]], delimiter=separator)))
-    for first, last, cells in _split(lines, start, separator):
-        if cells is None:
-            cells = _split_stray_quotes(lines[first], separator, width)
-        elif last > first + 1 and (separator == "\t" or width > 3):
-            # Two stray quotes make one cell of the whole rows between them.
-            whole = all(line.count(separator) == width - 1 for line in lines[first:last])
-            cells = None if whole else cells
-        if cells is None:
-            unclear.append((first + 1, lines[first].strip()))
-        else:
-            records.append((first + 1, cells))
-    _refuse(
-        path,
-        unclear,
-        "a stray double quote",
-        'Put quotes around the whole cell and double those inside it ("say ""hi"""), '
-        "or save the table as .xlsx.",
-    )
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    records, joined, row = [], [], start + 1
+    try:
+        for cells in reader:
+            records.append((row, cells))
+            span = lines[row - 1 : start + reader.line_num]
+            if len(span) > 1 and all(line.count(separator) == len(cells) - 1 for line in span):
+                joined.append((row, span[0].strip()))
+            row += len(span)
+    except csv.Error:
+        raise CorpusError(
+            f"{path} has a stray double quote, which never closes or has text after it, in row "
+            f"{row} ({lines[row - 1].strip()[:120]!r}). {QUOTE_REMEDY}"
+        ) from None
+    # Two stray quotes make one valid cell of the rows between them. A text of several lines can
+    # hold that many commas by chance, but not that many tabs.
+    if separator == "\t":
+        _refuse(path, joined, "a stray double quote", QUOTE_REMEDY)
+    elif joined:
+        notes.append(
+            f"{path}: {len(joined):,} row(s) have a quoted cell whose lines each look like a row "
+            f"(first: row {joined[0][0]}). If they are rows, a quote is stray. {QUOTE_REMEDY}"
+        )
     return records
 
 
-def _split(
-    lines: list[str], start: int, separator: str
-) -> Iterator[tuple[int, int, list[str] | None]]:
-    """Each record's range of lines and its cells, or None for a line whose quotes are not valid."""
-    while start < len(lines):
-        offset = start
-        rest = (lines[index] for index in range(offset, len(lines)))
-        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
-                yield start, offset + reader.line_num, cells
-                start = offset + reader.line_num
-        except csv.Error:
-            yield start, start + 1, None
-            start += 1
-
-
-def _split_stray_quotes(line: str, separator: str, width: int) -> list[str] | None:
-    """Take the quotes that do not enclose a whole cell as text, if the row then fits the header."""
-    mark = re.escape(separator)
-    cell = rf'(?:^|{mark})(?: *"((?:[^"]|"")*)" *(?={mark}|$)|([^{mark}]*))'
-    # The leading space keeps an empty first cell from matching twice.
-    found = re.findall(cell, " " + line.rstrip("\n"))
-    cells = [quoted.replace('""', '"') or plain for quoted, plain in found]
-    return cells if len(cells) == width else None
-
-
-def _sheet_records(path: Path, data: bytes, wanted: set[str]) -> list[Record]:
+def _sheet_records(path: Path, data: bytes, wanted: set[str]) -> list[NumberedRow]:
     from zipfile import BadZipFile
 
     import openpyxl

@@ -3,16 +3,16 @@
 from collections import Counter
 
 from affectflow.pipeline.corpora.corpus import SPLITS, Corpus
-from affectflow.pipeline.corpora.source import Source
+from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.errors import CorpusError, SettingsError
 
 
-def select_tasks(source: Source, corpus: Corpus) -> None:
-    settings = source.settings
+def select_tasks(reader: Reader, corpus: Corpus) -> None:
+    settings = reader.settings
     for key, named in (("tasks", settings.tasks or ()), ("labels", settings.labels)):
         if unknown := [task for task in named if task not in corpus.tasks]:
             raise SettingsError(
-                f"{source.setting(key)} names `{unknown[0]}`, but the tasks of {corpus.name} are "
+                f"{reader.setting(key)} names `{unknown[0]}`, but the tasks of {corpus.name} are "
                 f"{', '.join(corpus.tasks)}. Use those names."
             )
     if settings.tasks:
@@ -21,8 +21,8 @@ def select_tasks(source: Source, corpus: Corpus) -> None:
             row.labels = {task: row.labels[task] for task in corpus.tasks if task in row.labels}
 
 
-def check_rows(source: Source, corpus: Corpus) -> None:
-    rows, settings = corpus.utterances, source.settings
+def check_rows(reader: Reader, corpus: Corpus) -> None:
+    rows, settings = corpus.utterances, reader.settings
     ids = Counter(row.id for row in rows)
     if repeated := [id_ for id_, count in ids.items() if count > 1]:
         raise CorpusError(
@@ -33,25 +33,25 @@ def check_rows(source: Source, corpus: Corpus) -> None:
         raise CorpusError(
             f"{corpus.root} has {len(long):,} text(s) of over {settings.max_text_chars:,} "
             f"characters (first: {long[0].id}, with {len(long[0].text):,}). Cut them into "
-            f"utterances, or raise {source.setting('max_text_chars')}."
+            f"utterances, or raise {reader.setting('max_text_chars')}."
         )
     turns = Counter(row.dialogue for row in rows)
     if crowded := [name for name, count in turns.items() if count > settings.max_dialogue_turns]:
         raise CorpusError(
             f"{corpus.root} has {len(crowded):,} dialogue(s) of over "
             f"{settings.max_dialogue_turns:,} utterances (first: {crowded[0]}, with "
-            f"{turns[crowded[0]]:,}). Divide them, or raise {source.setting('max_dialogue_turns')}."
+            f"{turns[crowded[0]]:,}). Divide them, or raise {reader.setting('max_dialogue_turns')}."
         )
 
 
-def check_labels(source: Source, corpus: Corpus) -> None:
+def check_labels(reader: Reader, corpus: Corpus) -> None:
     for task, (names, _) in corpus.tasks.items():
         if len(names) < 2:
             raise CorpusError(
                 f"The task `{task}` of {corpus.root} has {len(names)} class(es), and needs two. "
-                f"Label more rows, or leave it out of {source.setting('tasks')}."
+                f"Label more rows, or leave it out of {reader.setting('tasks')}."
             )
-        _check_test_shapes_nothing(source, corpus, task)
+        _check_test_shapes_nothing(reader, corpus, task)
     main = next(iter(corpus.tasks))
     labelled = {row.split for row in corpus.utterances if main in row.labels}
     if bare := [split for split in SPLITS if split not in labelled]:
@@ -61,7 +61,7 @@ def check_labels(source: Source, corpus: Corpus) -> None:
         )
 
 
-def _check_test_shapes_nothing(source: Source, corpus: Corpus, task: str) -> None:
+def _check_test_shapes_nothing(reader: Reader, corpus: Corpus, task: str) -> None:
     """A model's classes, and whether it gives several at once, may not come from test labels."""
     rows = [row for row in corpus.utterances if task in row.labels]
     seen = {row.labels[task] for row in rows if row.split != "test"}
@@ -73,11 +73,10 @@ def _check_test_shapes_nothing(source: Source, corpus: Corpus, task: str) -> Non
             f"train or dev row has (first: {odd[0].id}). Give them one each."
         )
     names = {name for labels in seen for name in labels}
-    found_in_table = corpus.protocol["reader"] in ("table", "mine")
     odd = [row for row in rows if not names.issuperset(row.labels[task])]
-    if odd and found_in_table and task not in source.settings.labels:
+    if odd and not reader.published_classes and task not in reader.settings.labels:
         raise CorpusError(
             f"{len(odd):,} test row(s) of {corpus.root} have a class of `{task}` that no train or "
             f"dev row has (first: {odd[0].id}, with {'|'.join(odd[0].labels[task])}). Correct "
-            f"them, or list the classes in {source.setting('labels')}."
+            f"them, or list the classes in {reader.setting('labels')}."
         )

@@ -11,18 +11,22 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.errors import WeightsError
-from affectflow.pipeline.extractors.pretrained import load_tensors, load_transformer
-from affectflow.pipeline.runtime import Runtime
+from affectflow.pipeline.extractors.weights import (
+    load_tensors,
+    load_transformer,
+    quiet_transformers,
+)
 
-Backbone = Callable[[list[Image.Image]], Tensor]  # faces to (faces, width)
+Backbone = Callable[[list[Image.Image]], Tensor]  # faces to (faces, dimension)
 
 
 def load_backbone(
     weights: Path, architecture: str | None, size: int | None, runtime: Runtime
 ) -> Backbone:
-    described = weights / "config.json"
-    config = json.loads(described.read_bytes()) if described.is_file() else {}
+    file = weights / "config.json"
+    config = json.loads(file.read_bytes()) if file.is_file() else {}
     if "model_type" in config:
         return TransformersBackbone(weights, runtime)
     if not (architecture := architecture or config.get("architecture")):
@@ -51,11 +55,12 @@ class TimmBackbone:
                 f"{weights} lacks {len(missing)} of {name}'s weights (first: {missing[0]}). "
                 "Correct the extractor's `weights` or `architecture`."
             )
-        own = {**network.pretrained_cfg, **config.get("pretrained_cfg", {})}
-        self.size = own["input_size"][-1] if own.get("fixed_input_size") or not size else size
-        self.resample = Image.Resampling[own["interpolation"].upper()]
+        prepare = {**network.pretrained_cfg, **config.get("pretrained_cfg", {})}
+        fixed = prepare.get("fixed_input_size")
+        self.size = size if size and not fixed else prepare["input_size"][-1]
+        self.resample = Image.Resampling[prepare["interpolation"].upper()]
         self.mean, self.std = (
-            255 * torch.tensor(own[name], device=runtime.device) for name in ("mean", "std")
+            255 * torch.tensor(prepare[name], device=runtime.device) for name in ("mean", "std")
         )
         if isinstance(network, timm.models.ResNet):
             fold_batch_norms(network.eval())
@@ -78,7 +83,8 @@ class TransformersBackbone:
     def __init__(self, weights: Path, runtime: Runtime) -> None:
         from transformers import AutoImageProcessor
 
-        self.processor = AutoImageProcessor.from_pretrained(weights)
+        with quiet_transformers():
+            self.processor = AutoImageProcessor.from_pretrained(weights)
         self.network = load_transformer(weights, runtime.dtype).to(runtime.device)
         self.runtime = runtime
 

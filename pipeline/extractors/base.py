@@ -2,23 +2,39 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.items import Item, Missing, Value
-from affectflow.pipeline.runtime import Runtime
+from affectflow.pipeline.training.history import Epoch
+from affectflow.pipeline.training.tasks import TaskKind
+
+
+class LabelledInputs(NamedTuple):
+    """One split, as `Extractor.fit` gets it."""
+
+    inputs: Sequence[Any]  # as `encode` takes them; sound and frames are read on demand
+    labels: np.ndarray  # of the corpus's first task, encoded as for a model's loss
+    kind: TaskKind
 
 
 class Extractor:
     """Turns utterances into features. A subclass loads its network in `load` and writes `encode`.
 
     One input is a float32 array of 16 kHz sound for audio, a list of (H, W, 3) uint8 frames for
-    video, and a `Turn` for text, where a call holds whole dialogues in spoken order.
+    video, and a `Turn` for text, where a call holds whole dialogues in spoken order. With
+    `needs_faces` it is a pair: the frames, and each face's frame, left, top, right and bottom.
     """
 
-    sequence: ClassVar[bool] = False  # True: (steps, width) per utterance, stored as fp16
+    # The planner reads these three from the source, so each must be a plain True or False.
+    needs_faces: ClassVar[bool] = False
+    needs_gpu: ClassVar[bool] = True  # False: it runs on the CPU, and never waits for a GPU
+    follows_precision: ClassVar[bool] = True  # False: it always computes in fp32
+
+    sequence: ClassVar[bool] = False  # True: (steps, dimension) per utterance, stored as fp16
     dtype: ClassVar[type | None] = None  # how results are stored, if not as above
     concurrent: ClassVar[bool] = False  # True: threads may call `encode` at once to feed a GPU
 
@@ -33,6 +49,14 @@ class Extractor:
         """One result per input, which must not depend on the other clips or dialogues."""
         raise NotImplementedError
 
+    def fit(self, train: LabelledInputs, dev: LabelledInputs) -> list[Epoch] | None:
+        """Optional: learn from labels before anything is encoded, once per corpus and per fold."""
+        raise NotImplementedError
+
+    def save(self, folder: Path) -> None:
+        """Write what `fit` learnt. From then on, `load` gets this folder as its `weights`."""
+        raise NotImplementedError(f"{type(self).__name__} has `fit`, so it needs `save` too")
+
     def __call__(self, inputs: Sequence[Any]) -> list[Item]:
         """Features as they are stored. An input that is `Missing` stays so."""
         present = [item for item in inputs if not isinstance(item, Missing)]
@@ -42,10 +66,10 @@ class Extractor:
                 f"{type(self).__name__}.encode gave {len(results)} results for {len(present)} "
                 "inputs. Return one for each, and Missing(reason) where there is none."
             )
-        stored = map(self._stored, results)
-        return [item if isinstance(item, Missing) else next(stored) for item in inputs]
+        checked = map(self._checked, results)
+        return [item if isinstance(item, Missing) else next(checked) for item in inputs]
 
-    def _stored(self, result: np.ndarray | Item) -> Item:
+    def _checked(self, result: np.ndarray | Item) -> Item:
         if isinstance(result, Missing):
             return result
         value = result if isinstance(result, Value) else Value(result)
@@ -56,7 +80,7 @@ class Extractor:
         if data.ndim != 1 + self.sequence or not data.size:
             raise UserError(
                 f"{type(self).__name__}.encode gave an array of shape {data.shape}. Return "
-                "(width,), or (steps, width) with `sequence = True`."
+                "(dimension,), or (steps, dimension) with `sequence = True`."
             )
         if not np.isfinite(data).all():
             return Missing("the extractor gave values that are not finite", fault=True)

@@ -1,16 +1,27 @@
 """BERT: the last layer's state for each token of an utterance, special tokens included."""
 
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
 from affectflow.pipeline.extractors.base import Extractor
 from affectflow.pipeline.extractors.batching import Batcher
+from affectflow.pipeline.extractors.settings import ExtractorSettings
 from affectflow.pipeline.extractors.text_encoder import CUT, TextEncoder
 from affectflow.pipeline.items import Turn, Value
 
 
+class BertSettings(ExtractorSettings):
+    modality: Literal["text"] = "text"
+
+    def defaults(self, size: str, language: str) -> dict[str, Any]:
+        edition = {"en": "uncased", "zh": "chinese"}.get(language, "multilingual-cased")
+        return {"weights": f"google-bert/bert-base-{edition}"}
+
+
 class Bert(Extractor):
+    Settings = BertSettings
     sequence = True
 
     def load(self, weights: Path) -> None:

@@ -8,6 +8,7 @@ import torch
 from affectflow.pipeline.extractors.base import Extractor
 from affectflow.pipeline.extractors.batching import Batcher
 from affectflow.pipeline.extractors.mtcnn import Cascade
+from affectflow.pipeline.extractors.settings import FaceSettings
 from affectflow.pipeline.items import Missing
 
 
@@ -17,6 +18,8 @@ class FaceFinder(Extractor):
     It always computes in fp32, because a rounded score near a threshold gains or loses a face.
     """
 
+    Settings = FaceSettings
+    follows_precision = False
     sequence = True
     concurrent = True
     dtype = np.int32

@@ -1,15 +1,29 @@
 """OpenSMILE's functionals: one vector of acoustic statistics per utterance."""
 
+from typing import Literal
+
 import numpy as np
 import opensmile
 
 from affectflow.pipeline.extractors.base import Extractor
+from affectflow.pipeline.extractors.settings import ExtractorSettings
 from affectflow.pipeline.items import SAMPLE_RATE, Value
+
+FeatureSet = Literal["ComParE_2016", "eGeMAPSv02", "GeMAPSv01b", "emobase"]
 
 SHORTEST = SAMPLE_RATE // 10  # shorter sound gives NaN
 
 
+class OpensmileSettings(ExtractorSettings):
+    modality: Literal["audio"] = "audio"
+    feature_set: FeatureSet = "ComParE_2016"  # 6,373 values; or eGeMAPSv02, GeMAPSv01b, emobase
+
+
 class OpenSmile(Extractor):
+    Settings = OpensmileSettings
+    needs_gpu = False
+    follows_precision = False
+
     def load(self, weights: None) -> None:
         feature_set = opensmile.FeatureSet[self.settings.feature_set]
         self.smile = opensmile.Smile(feature_set, opensmile.FeatureLevel.Functionals)

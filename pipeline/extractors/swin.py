@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,12 +12,22 @@ from torchvision.models.video import Swin3D_T_Weights, SwinTransformer3d
 from affectflow.pipeline.errors import WeightsError
 from affectflow.pipeline.extractors.base import Extractor
 from affectflow.pipeline.extractors.batching import Batcher
-from affectflow.pipeline.extractors.pretrained import load_tensors
+from affectflow.pipeline.extractors.settings import ExtractorSettings
+from affectflow.pipeline.extractors.weights import load_tensors
 
 PATCH, WINDOW = [2, 4, 4], [8, 7, 7]  # frames, height, width
 
 
+class SwinSettings(ExtractorSettings):
+    modality: Literal["video"] = "video"
+
+    def defaults(self, size: str, language: str) -> dict[str, Any]:
+        small = "timm/swin_tiny_patch4_window7_224.ms_in1k"
+        return {"weights": "torchvision/swin3d_t" if size == "full" else small}
+
+
 class VideoSwin(Extractor):
+    Settings = SwinSettings
     sequence = True
     concurrent = True
 

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from affectflow.pipeline.errors import WeightsError
 from affectflow.pipeline.extractors.passages import Passage
-from affectflow.pipeline.extractors.pretrained import load_transformer
+from affectflow.pipeline.extractors.weights import load_transformer
 
 CUT = "cut at the token limit"
 
@@ -32,7 +32,7 @@ class TextEncoder(nn.Module):
             self.limit = min(self.limit, positions - padding - 1)  # RoBERTa counts on from there
 
     def forward(self, texts: list[list[int]]) -> Tensor:
-        """(texts, longest, width) states of the last layer."""
+        """(texts, longest, dimension) states of the last layer."""
         rows = [torch.tensor(tokens) for tokens in texts]
         tokens = pad_sequence(rows, batch_first=True, padding_value=self.tokenizer.pad_token_id)
         mask = torch.arange(tokens.shape[1]) < torch.tensor([len(row) for row in rows])[:, None]
@@ -43,7 +43,7 @@ class TextEncoder(nn.Module):
         ).last_hidden_state
 
     def pool(self, batch: list[Passage]) -> Tensor:
-        """(spans, width) in fp32: the mean state over each span, in the order given."""
+        """(spans, dimension) in fp32: the mean state over each span, in the order given."""
         states = self([passage.tokens for passage in batch])
         spans = [(row, a, b) for row, passage in enumerate(batch) for _, a, b in passage.spans]
         row, start, end = torch.tensor(spans).T[:, :, None]

@@ -1,18 +1,33 @@
 """VisExtNet: a backbone's features of each face, averaged within a frame and then over frames."""
 
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
+from pydantic import Field
 
 from affectflow.pipeline.extractors.backbones import load_backbone
 from affectflow.pipeline.extractors.base import Extractor
 from affectflow.pipeline.extractors.batching import Batcher
+from affectflow.pipeline.extractors.settings import FaceSettings
+
+
+class VisextnetSettings(FaceSettings):
+    modality: Literal["video"] = "video"
+    architecture: str | None = None  # timm's name for the network in a bare checkpoint
+    face_size: int | None = Field(160, ge=32, le=1024)  # pixels; null takes the backbone's own
+    faces: Literal["all", "largest"] = "all"  # or largest: one face per frame
+
+    def defaults(self, size: str, language: str) -> dict[str, Any]:
+        return {"weights": "timm/resnet50.a1_in1k"}
 
 
 class VisExtNet(Extractor):
     """One input is a clip's frames with the boxes that `FaceFinder` gave for them."""
 
+    Settings = VisextnetSettings
+    needs_faces = True
     concurrent = True
 
     def load(self, weights: Path) -> None:

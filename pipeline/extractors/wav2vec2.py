@@ -1,11 +1,12 @@
 """wav2vec2 and its relatives (HuBERT, WavLM): one layer's state for every 20 ms of speech."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from pydantic import NonNegativeInt
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoFeatureExtractor
@@ -13,14 +14,26 @@ from transformers import AutoFeatureExtractor
 from affectflow.pipeline.errors import SettingsError, WeightsError
 from affectflow.pipeline.extractors.base import Extractor
 from affectflow.pipeline.extractors.batching import Batcher
-from affectflow.pipeline.extractors.pretrained import load_transformer
+from affectflow.pipeline.extractors.settings import ExtractorSettings
+from affectflow.pipeline.extractors.weights import load_transformer
 from affectflow.pipeline.items import SAMPLE_RATE, Value
+
+
+class Wav2vec2Settings(ExtractorSettings):
+    modality: Literal["audio"] = "audio"
+    layer: NonNegativeInt | None = None  # null is the middle one; 0 is the first layer's input
+
+    def defaults(self, size: str, language: str) -> dict[str, Any]:
+        full = {"en": "facebook/wav2vec2-base", "zh": "TencentGameMate/chinese-wav2vec2-base"}
+        weights = full.get(language, "facebook/wav2vec2-xls-r-300m")
+        return {"weights": weights if size == "full" else "facebook/wav2vec2-base-960h"}
 
 
 class Wav2Vec2(Extractor):
     """The convolutions normalise over a whole clip, so they see each clip alone, without padding.
     The Transformer takes padded, masked batches and stops at the wanted layer."""
 
+    Settings = Wav2vec2Settings
     sequence = True
     concurrent = True
 

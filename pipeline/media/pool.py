@@ -101,8 +101,15 @@ class _Worker:
         self.connection, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", worker_program.__name__, str(theirs.fileno())],
-                stdin=subprocess.PIPE,
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    worker_program.__name__,
+                    str(theirs.fileno()),
+                    str(os.getpid()),
+                ],
+                stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | _ENVIRONMENT,
             )
@@ -115,7 +122,7 @@ class _Worker:
 
     def stop(self) -> None:
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
         self.connection.close()
 
     def _send(self, message: object) -> None:

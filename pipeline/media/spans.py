@@ -25,7 +25,7 @@ class Extent(NamedTuple):
     truncated: bool = False  # the file declares more than it holds
 
 
-class Window(NamedTuple):
+class Stretch(NamedTuple):
     """The seconds that a clip gets."""
 
     start: float
@@ -33,7 +33,7 @@ class Window(NamedTuple):
     notes: tuple[str, ...]
 
 
-def window(clip: Clip, stream: Extent, max_seconds: float) -> Window | Missing:
+def window(clip: Clip, stream: Extent, max_seconds: float) -> Stretch | Missing:
     """The clip's span, clamped to the end of the stream and cut at the length cap."""
     start = stream.start if clip.start is None else max(clip.start, 0.0)
     end = math.inf if clip.end is None else clip.end
@@ -42,8 +42,8 @@ def window(clip: Clip, stream: Extent, max_seconds: float) -> Window | Missing:
     if start >= stream.end:
         return CUT_OFF if stream.truncated else PAST_THE_END
     if min(end, stream.end) > start + max_seconds + 1e-6:
-        return Window(start, start + max_seconds, (CAPPED,))
+        return Stretch(start, start + max_seconds, (CAPPED,))
     if stream.truncated and end > stream.end:
-        return Window(start, stream.end, (TRUNCATED,))
+        return Stretch(start, stream.end, (TRUNCATED,))
     clamped = clip.end is not None and end > stream.end + _SLACK
-    return Window(start, min(end, stream.end), (CLAMPED,) if clamped else ())
+    return Stretch(start, min(end, stream.end), (CLAMPED,) if clamped else ())

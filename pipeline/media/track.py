@@ -14,20 +14,12 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
-from affectflow.pipeline.items import Item, Missing
+from affectflow.pipeline.items import UNOPENED, Item, Missing
 from affectflow.pipeline.media import watchdog
 from affectflow.pipeline.media.spans import Extent
 
 Kind = Literal["audio", "video"]
 
-# Any other error from the system, such as EIO or EMFILE, says nothing about the clip.
-_BAD_PATHS = {
-    errno.ENOENT: "no such file",
-    errno.ENOTDIR: "no such file",
-    errno.ENAMETOOLONG: "no such file",
-    errno.ELOOP: "no such file",
-    errno.EACCES: "no permission to read the file",
-}
 _CLOCK_MAY_JUMP: Any = av.format.Flags.ts_discont.value
 _ABSENT = {"audio": Missing("no sound track"), "video": Missing("no picture")}
 
@@ -207,9 +199,9 @@ def _open_file(path: Path) -> io.FileIO:
         else:
             return io.FileIO(path)
     except OSError as error:
-        if error.errno not in _BAD_PATHS:
+        if error.errno not in UNOPENED:
             raise
-        reason = _BAD_PATHS[error.errno]
+        reason = UNOPENED[error.errno].reason
     raise Unreadable(Missing(reason, fault=True))
 
 

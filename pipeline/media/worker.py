@@ -1,7 +1,5 @@
 """A decoding process of the pool. It takes files from a socket and sends back their results."""
 
-import fcntl
-import os
 import pickle
 import resource
 import signal
@@ -12,6 +10,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from affectflow.pipeline.compute.workers import end_with
 from affectflow.pipeline.media import watchdog
 
 
@@ -50,18 +49,8 @@ def _portable(error: Exception, path: str) -> Exception:
     return error
 
 
-def _die_with_parent() -> None:
-    """Standard input is a pipe that the parent never writes to, so SIGIO means that it closed."""
-    # On Linux the default action kills even a decoder that hangs; macOS would ignore the signal.
-    signal.signal(
-        signal.SIGIO, signal.SIG_DFL if sys.platform == "linux" else lambda *_: sys.exit()
-    )
-    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
-
-
 if __name__ == "__main__":
-    _die_with_parent()
+    end_with(int(sys.argv[2]))
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     for timer in (watchdog.HANG, watchdog.STALL):
         signal.signal(timer, signal.SIG_DFL)

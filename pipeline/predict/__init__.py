@@ -1,1 +1,1 @@
-"""Using a trained model: labelling recordings, transcribing them, and exporting."""
+"""Using a trained model: labelling recordings, and exporting it or a corpus's features."""

@@ -1,6 +1,7 @@
 """`affectflow predict`, `transcribe`, `export` and `export-features`."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Iterable
@@ -10,8 +11,8 @@ from typing import Any
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.predict import destinations
+from affectflow.pipeline.transcribe import DEFAULT_WHISPER
 
-WHISPER = "openai/whisper-small"
 MODEL_DIR = "a trained model, such as results/meld_odpfa/seed0"
 
 
@@ -30,7 +31,7 @@ def add(commands: Any) -> None:
         metavar="FILE",
         help="write .csv, .json, .srt, .vtt or .html; repeatable; {name} makes one per recording",
     )
-    _add_listening(sub)
+    _add_speech_options(sub)
     sub.add_argument(
         "--precision",
         choices=["auto", "bf16", "fp32"],
@@ -51,7 +52,7 @@ def add(commands: Any) -> None:
         metavar="FILE",
         help="the table (default: %(default)s)",
     )
-    _add_listening(sub)
+    _add_speech_options(sub)
     sub.set_defaults(command=transcribe)
 
     sub = commands.add_parser("export", help="copy a model with all the weights that it needs")
@@ -74,12 +75,11 @@ def add(commands: Any) -> None:
         )
     sub.add_argument("--task", help="the labels to write (default: the corpus's first task)")
     sub.add_argument("--unscaled", action="store_true", help="do not standardise the features")
-    sub.add_argument("--configfile", type=Path, nargs="+", default=[], help="settings to apply")
     sub.add_argument("--force", action="store_true", help="replace existing files")
     sub.set_defaults(command=export_features)
 
 
-def _add_listening(sub: argparse.ArgumentParser) -> None:
+def _add_speech_options(sub: argparse.ArgumentParser) -> None:
     sub.add_argument(
         "--subtitles",
         type=Path,
@@ -90,7 +90,7 @@ def _add_listening(sub: argparse.ArgumentParser) -> None:
     )
     sub.add_argument(
         "--whisper",
-        default=WHISPER,
+        default=DEFAULT_WHISPER,
         metavar="NAME",
         help="a hub name or a folder, for recordings without subtitles (default: %(default)s)",
     )
@@ -101,7 +101,7 @@ def _add_listening(sub: argparse.ArgumentParser) -> None:
 
 
 def predict(args: argparse.Namespace) -> None:
-    from affectflow.pipeline.runtime import prepare_process
+    from affectflow.pipeline.compute.runtime import prepare_process
 
     prepare_process()
     from affectflow.pipeline.predict import outputs
@@ -115,13 +115,12 @@ def predict(args: argparse.Namespace) -> None:
             raise UserError(f"{path} names no format. End it in {', '.join(outputs.SUFFIXES)}.")
         check(path)
 
-    from affectflow.pipeline.jobs.runner import leave
     from affectflow.pipeline.predict.answers import remarks
     from affectflow.pipeline.predict.inputs import gather
-    from affectflow.pipeline.predict.labeller import Labeller
-    from affectflow.pipeline.predict.whisper import Whisper
+    from affectflow.pipeline.predict.predictor import Predictor
+    from affectflow.pipeline.transcribe.whisper import Whisper
 
-    labeller = Labeller(
+    model = Predictor(
         args.model,
         device=args.device,
         precision=args.precision,
@@ -129,33 +128,35 @@ def predict(args: argparse.Namespace) -> None:
         trust_code=args.trust_code,
         fork=True,
     )
-    whisper = Whisper(args.whisper, args.language, labeller.runtime, fork=True)
-    found = gather(args.inputs, args.subtitles, whisper.transcribe, labeller.imported)
+    whisper = Whisper(args.whisper, args.language, model.runtime, model.fork)
+    with model.runtime.borrowing():
+        found = gather(args.inputs, args.subtitles, whisper.transcribe, model.folder.imported)
     del whisper  # its memory is free for the extractors
     files = outputs.plan(args.output, found.rows)
     for path, _ in files:
         check(path)
 
-    predictions = labeller.label(found.rows, found.features)
-    tasks = {name: task["names"] for name, task in labeller.card["tasks"].items()}
+    predictions = model.predict_utterances(found.rows, found.features)
     notes = found.notes + remarks(predictions)
-    result = outputs.Result(str(args.model), labeller.runtime.precision, tasks, predictions, notes)
+    labelled = outputs.Predictions(
+        str(args.model), model.runtime.precision, model.tasks, predictions, notes
+    )
     for path, dialogue in files:
-        outputs.write(path, dialogue, result)
-    _tell(map(outputs.one_line, notes))
+        outputs.write(path, dialogue, labelled)
+    _print_notes(map(outputs.one_line, notes))
     if not args.quiet:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly under `| head`
-        print(outputs.describe(result))
-    leave(0)
+        print(outputs.describe(labelled))
+    sys.stdout.flush()
+    os._exit(0)  # unloading torch takes half a second, and every file is closed
 
 
 def transcribe(args: argparse.Namespace) -> None:
-    from affectflow.pipeline.runtime import prepare_process
+    from affectflow.pipeline.compute.runtime import prepare_process
 
     prepare_process()
-    from affectflow.pipeline.predict.cues import Cue
     from affectflow.pipeline.predict.inputs import gather, is_table
-    from affectflow.pipeline.predict.transcript import write_transcript
+    from affectflow.pipeline.predict.outputs import write_transcript
 
     if args.output.suffix.lower() != ".csv":
         raise UserError(f"The table is written as CSV. End {args.output} in .csv.")
@@ -167,24 +168,21 @@ def transcribe(args: argparse.Namespace) -> None:
 
     @cache
     def whisper() -> Any:  # with subtitles, torch is never imported
-        from affectflow.pipeline.predict.labeller import runtime_for
-        from affectflow.pipeline.predict.whisper import Whisper
+        from affectflow.pipeline.predict.predictor import runtime_for
+        from affectflow.pipeline.transcribe.whisper import Whisper
 
         return Whisper(args.whisper, args.language, runtime_for(args.device, args.threads), True)
 
-    def listen(path: str, seconds: float) -> list[Cue]:
-        return whisper().transcribe(path, seconds)
-
-    found = gather(args.inputs, args.subtitles, listen)
+    found = gather(args.inputs, args.subtitles, lambda *given: whisper().transcribe(*given))
     write_transcript(args.output, found.rows)
-    _tell(found.notes)
+    _print_notes(found.notes)
     print(f"Wrote {len(found.rows):,} utterances to {args.output}. Label them in `emotion`.")
 
 
 def export(args: argparse.Namespace) -> None:
     from affectflow.pipeline.predict.export import export
 
-    _tell(export(args.model, args.output, args.force))
+    _print_notes(export(args.model, args.output, args.force))
     size = sum(file.stat().st_size for file in args.output.rglob("*") if file.is_file())
     print(f"Wrote {args.output} ({size / 1e6:,.0f} MB).")
 
@@ -201,12 +199,12 @@ def export_features(args: argparse.Namespace) -> None:
     from affectflow.pipeline.predict.pickles import export_features
 
     corpus = read_corpus(args.corpus, args.configfile)
-    layout = args.layout or ("iemocap" if corpus.protocol["reader"] == "iemocap" else "meld")
+    layout = args.layout or ("iemocap" if corpus.protocol.reader == "iemocap" else "meld")
     extractors = {modality: getattr(args, modality) for modality in ("text", "audio", "video")}
     export_features(corpus, extractors, args.output, layout, args.task, not args.unscaled)
     print(f"Wrote {args.output}, with its label names and widths in {about}.")
 
 
-def _tell(notes: Iterable[str]) -> None:
+def _print_notes(notes: Iterable[str]) -> None:
     for note in notes:
         print(f"note: {note}", file=sys.stderr)

@@ -20,10 +20,6 @@ def refuse_raw(path: Path) -> None:
 
 
 def check_writable(path: Path) -> None:
-    for folder in path.resolve().parents:
-        kinds = {folder.parent.name, folder.parent.parent.name}
-        if kinds & {"results", "features"} and Path(f"{folder}.json").is_file():
-            raise UserError(f"The next run replaces {folder} whole. Write somewhere else.")
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise UserError(f"{path} cannot be written: {parent} is not a folder that you may change.")

@@ -9,20 +9,21 @@ from typing import NamedTuple
 import av
 import numpy as np
 
-from affectflow.pipeline.corpora import own, table
+from affectflow.pipeline.corpora import table
 from affectflow.pipeline.corpora.corpus import Utterance
 from affectflow.pipeline.corpora.npz import read_features
+from affectflow.pipeline.corpora.readers.utterances import read_rows
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.items import Clip, Missing
 from affectflow.pipeline.media.track import Kind, Unreadable, open_track
-from affectflow.pipeline.predict import subtitles
-from affectflow.pipeline.predict.cues import Cue
+from affectflow.pipeline.transcribe import subtitles
+from affectflow.pipeline.transcribe.cues import Cue
 
 Transcribe = Callable[[str, float], list[Cue]]  # from a path and its length
 
 
 @dataclass
-class Inputs:
+class Gathered:
     rows: list[Utterance] = field(default_factory=list)
     features: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by modality and id
     notes: list[str] = field(default_factory=list)
@@ -30,7 +31,7 @@ class Inputs:
 
 class Recording(NamedTuple):
     path: Path
-    lacks: dict[str, Missing]  # by modality
+    missing: dict[str, Missing]  # by modality
     seconds: float  # as its header says; 0 where it does not
 
 
@@ -43,7 +44,7 @@ def gather(
     subtitle_paths: Sequence[Path],
     transcribe: Transcribe,
     imported: Sequence[str] = (),
-) -> Inputs:
+) -> Gathered:
     """`imported` names the modalities to read from features/*.npz beside a table.
 
     A recording that gives no utterance is skipped with a note, unless none gives any.
@@ -58,31 +59,31 @@ def gather(
             raise UserError("A table lists its own utterances. Give it alone, without subtitles.")
         files = {m: paths[0].parent / "features" / f"{m}.npz" for m in imported}
         features = {m: dict(read_features(file)) for m, file in files.items() if file.is_file()}
-        return Inputs(own.read_rows(paths[0]), features)
+        return Gathered(read_rows(paths[0]), features)
 
     given = [subtitles.read_subtitles(f) if f else None for f in _pair(paths, subtitle_paths)]
-    found, problems = Inputs(), []
+    found, problems = Gathered(), []
     for path, name, read in zip(paths, _names(paths), given, strict=True):
-        recording = probe(path)
-        if len(recording.lacks) == 2:
-            problems.append(f"{path} cannot be read: {recording.lacks['audio'].reason}.")
+        recording = read_header(path)
+        if len(recording.missing) == 2:
+            problems.append(f"{path} cannot be read: {recording.missing['audio'].reason}.")
             continue
         try:
-            cues, notes = read or (_listen(recording, transcribe), [])
+            cues, notes = read or (_transcribe(recording, transcribe), [])
         except Unreadable as error:
             why = error.missing.reason
             problems.append(f"{path} cannot be transcribed: {why}. Give --subtitles or a table.")
             continue
         found.rows += _rows(recording, name, cues)
-        found.notes += [*notes, *(f"{path}: {lack.reason}." for lack in recording.lacks.values())]
+        found.notes += [*notes, *(f"{path}: {why.reason}." for why in recording.missing.values())]
     if not found.rows:
         raise UserError(" ".join(problems) or "Name at least one recording.")
     found.notes += [f"Skipped: {problem}" for problem in problems]
     return found
 
 
-def probe(path: Path) -> Recording:
-    lacks: dict[str, Missing] = {}
+def read_header(path: Path) -> Recording:
+    missing: dict[str, Missing] = {}
     seconds = 0.0
     kinds: tuple[Kind, ...] = ("audio", "video")
     for kind in kinds:
@@ -90,13 +91,13 @@ def probe(path: Path) -> Recording:
             with open_track(path, kind) as track:
                 seconds = (track.container.duration or 0) / av.time_base
         except Unreadable as error:
-            lacks[kind] = error.missing
-    return Recording(path, lacks, seconds)
+            missing[kind] = error.missing
+    return Recording(path, missing, seconds)
 
 
-def _listen(recording: Recording, transcribe: Transcribe) -> list[Cue]:
-    if "audio" in recording.lacks:
-        raise Unreadable(recording.lacks["audio"])
+def _transcribe(recording: Recording, transcribe: Transcribe) -> list[Cue]:
+    if "audio" in recording.missing:
+        raise Unreadable(recording.missing["audio"])
     if not (cues := transcribe(str(recording.path), recording.seconds)):
         raise Unreadable(Missing("no speech was heard"))
     return cues
@@ -138,7 +139,7 @@ def _rows(recording: Recording, name: str, cues: list[Cue]) -> list[Utterance]:
     rows = []
     for number, cue in enumerate(cues, 1):
         clip = Clip(str(recording.path), cue.start, cue.end)
-        audio, video = (None if kind in recording.lacks else clip for kind in ("audio", "video"))
+        audio, video = (None if kind in recording.missing else clip for kind in ("audio", "video"))
         id_ = f"{name}-{number}"
         rows.append(Utterance(id_, "test", name, name, cue.speaker, cue.text, audio, video))
     return rows

@@ -1,4 +1,4 @@
-"""Predictions at the terminal and in files. A file's suffix chooses its format."""
+"""Predictions and transcripts, at the terminal and in files. A suffix chooses the format."""
 
 import html
 import re
@@ -12,9 +12,9 @@ import pysubs2
 
 from affectflow.pipeline.corpora.corpus import Utterance
 from affectflow.pipeline.errors import UserError
-from affectflow.pipeline.files import write_json, write_text
+from affectflow.pipeline.files import as_text, write_csv, write_json, write_text
 from affectflow.pipeline.predict.answers import Answer, Prediction
-from affectflow.pipeline.tables import write_csv
+from affectflow.pipeline.predict.destinations import relative
 
 FORMAT = 1
 SUFFIXES = (".csv", ".json", ".srt", ".vtt", ".html")
@@ -22,7 +22,9 @@ EACH = "{name}"  # in an output's path: one file per recording or dialogue
 
 
 @dataclass
-class Result:
+class Predictions:
+    """All that one command labelled. Its fields are those of the JSON output."""
+
     model: str
     precision: str
     tasks: dict[str, list[str]]
@@ -66,22 +68,22 @@ def _timed(row: Utterance) -> bool:
     return any(clip and clip.end is not None for clip in (row.audio, row.video))
 
 
-def write(path: Path, dialogue: str | None, result: Result) -> None:
+def write(path: Path, dialogue: str | None, labelled: Predictions) -> None:
     if dialogue is not None:
-        own = [p for p in result.predictions if p.dialogue == dialogue]
-        result = replace(result, predictions=own)
+        rows = [p for p in labelled.predictions if p.dialogue == dialogue]
+        labelled = replace(labelled, predictions=rows)
     match path.suffix.lower():
         case ".csv":
-            records = [_record(prediction) for prediction in result.predictions]
+            records = [_record(prediction) for prediction in labelled.predictions]
             write_csv(path, list(records[0]), (list(record.values()) for record in records))
         case ".json":
-            write_json(path, {"format": FORMAT, **asdict(result)})
+            write_json(path, {"format": FORMAT, **asdict(labelled)})
         case ".html":
             from affectflow.pipeline.predict.page import render
 
-            write_text(path, render(result, path))
+            write_text(path, render(labelled, path))
         case suffix:
-            write_text(path, _subtitles(result.predictions, suffix[1:]))
+            write_text(path, _subtitles(labelled.predictions, suffix[1:]))
 
 
 def _record(p: Prediction) -> dict[str, Any]:
@@ -98,7 +100,7 @@ def _record(p: Prediction) -> dict[str, Any]:
 def _subtitles(predictions: list[Prediction], kind: str) -> str:
     file = pysubs2.SSAFile()
     for p in predictions:
-        text = f"{one_line(p.text)} [{', '.join(map(verdict, p.answers.values()))}]".strip()
+        text = f"{one_line(p.text)} [{', '.join(map(brief, p.answers.values()))}]".strip()
         if kind == "vtt":
             text = html.escape(text, quote=False)
         if name := one_line(p.speaker):
@@ -110,27 +112,41 @@ def _subtitles(predictions: list[Prediction], kind: str) -> str:
     return file.to_string(kind)
 
 
-def describe(result: Result) -> str:
+def write_transcript(path: Path, rows: Sequence[Utterance]) -> None:
+    """A corpus's table, with an empty column for a user's labels."""
+    header = ("id", "dialogue", "speaker", "text", "audio", "video", "start", "end", "emotion")
+    records = []
+    for u in rows:
+        clip = u.video or u.audio
+        assert clip
+        file = relative(clip.path, path)
+        file = file if as_text(file) == file else f"./{file}"  # an apostrophe would spoil a path
+        media = ("", file) if u.video else (file, "")
+        records.append((u.id, u.dialogue, u.speaker, u.text, *media, clip.start, clip.end, ""))
+    write_csv(path, header, records)
+
+
+def describe(labelled: Predictions) -> str:
     """A line for each utterance, under the name of its recording where there are several."""
     columns = [
-        [clock(p.start) if p.start is not None else "" for p in result.predictions],
-        [clock(p.end) if p.end is not None else "" for p in result.predictions],
-        *([verdict(p.answers[task]) for p in result.predictions] for task in result.tasks),
+        [clock(p.start) if p.start is not None else "" for p in labelled.predictions],
+        [clock(p.end) if p.end is not None else "" for p in labelled.predictions],
+        *([brief(p.answers[task]) for p in labelled.predictions] for task in labelled.tasks),
     ]
     widths = [max(map(len, column)) for column in columns]
-    headed = 1 < len(result.dialogues()) < len(result.predictions)
+    headed = 1 < len(labelled.dialogues()) < len(labelled.predictions)
     lines, before = [], None
-    for p, *cells in zip(result.predictions, *columns, strict=True):
+    for p, *cells in zip(labelled.predictions, *columns, strict=True):
         if headed and p.dialogue != before:
             lines += ["", one_line(p.dialogue)]
         before = p.dialogue
-        said = f"{p.speaker}: " * bool(p.speaker) + (p.text or p.recording or p.id)
+        said = (f"{p.speaker}: " if p.speaker else "") + (p.text or p.recording or p.id)
         padded = [one_line(c).ljust(width) for c, width in zip(cells, widths, strict=True) if width]
         lines.append("  ".join([*padded, one_line(said)]))
     return "\n".join(lines).lstrip("\n")
 
 
-def verdict(answer: Answer) -> str:
+def brief(answer: Answer) -> str:
     return f"{answer.label or 'none'} {answer.confidence:.0%}"
 
 

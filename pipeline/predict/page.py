@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 import jinja2
 
-from affectflow.pipeline.corpora.own import IMAGES
+from affectflow.pipeline.corpora.readers.utterances import IMAGES
 from affectflow.pipeline.predict.answers import Prediction
 from affectflow.pipeline.predict.destinations import relative
-from affectflow.pipeline.predict.outputs import Result, clock
+from affectflow.pipeline.predict.outputs import Predictions, clock
 
 # Paul Tol's muted scheme, which stays distinct for colour-blind readers, then lighter ones.
 PALETTE = (
@@ -21,7 +21,7 @@ NEUTRAL = "#a8adb3"
 SOUND = (".wav", ".mp3", ".flac", ".m4a", ".aac", ".ogg", ".opus")
 
 
-def render(result: Result, path: Path) -> str:
+def render(labelled: Predictions, path: Path) -> str:
     """The page links to the recordings from `path`, and needs nothing else."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -32,10 +32,10 @@ def render(result: Result, path: Path) -> str:
     )
     environment.filters["clock"] = clock
     return environment.get_template("page.html.jinja").render(
-        result=result,
-        colours={task: _colours(names) for task, names in result.tasks.items()},
+        labelled=labelled,
+        colours={task: _colours(names) for task, names in labelled.tasks.items()},
         neutral=NEUTRAL,
-        sections=[_section(name, rows, path) for name, rows in result.dialogues()],
+        sections=[_section(name, rows, path) for name, rows in labelled.dialogues()],
     )
 
 
@@ -49,20 +49,20 @@ def _section(name: str, rows: list[Prediction], page: Path) -> dict[str, Any]:
     timed = len({p.recording for p in rows}) == 1 and all(p.end is not None for p in rows)
     spans = [(p.start or 0, p.end or 0) if timed else (i, i + 1) for i, p in enumerate(rows)]
     length = max(end for _, end in spans)
-    lanes: list[float] = []  # where each lane's last block ends; overlapping ones get their own
+    tiers: list[float] = []  # where each tier's last block ends; overlapping ones get their own
     items = []
     for p, (start, end) in zip(rows, spans, strict=True):
-        lane = next((i for i, last in enumerate(lanes) if last <= start), len(lanes))
-        lanes[lane : lane + 1] = [end]
+        tier = next((i for i, last in enumerate(tiers) if last <= start), len(tiers))
+        tiers[tier : tier + 1] = [end]
         plays = p.recording and not p.recording.lower().endswith(IMAGES)
         source = quote(relative(p.recording, page)) if p.recording and plays else ""
-        place = {"left": 100 * start / length, "width": 100 * (end - start) / length, "lane": lane}
+        place = {"left": 100 * start / length, "width": 100 * (end - start) / length, "tier": tier}
         items.append({"p": p, "source": source, **place})
     sources = [str(item["source"]) for item in items if item["source"]]
     return {
         "name": name,
         "rows": items,
-        "lanes": len(lanes),
+        "tiers": len(tiers),
         "length": length if timed else 0,
         "source": sources[0] if sources else "",
         "player": "audio" if all(s.lower().endswith(SOUND) for s in sources) else "video",

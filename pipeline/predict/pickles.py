@@ -2,7 +2,6 @@
 
 import pickle
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 from affectflow.pipeline import api
 from affectflow.pipeline.corpora.corpus import Corpus, Utterance
 from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.features.dataset import Features, as_rows, fit_scaler, speaker_numbers
+from affectflow.pipeline.features.summary import split_hash
 from affectflow.pipeline.files import replacing, write_json
-from affectflow.pipeline.training.data import as_rows
-from affectflow.pipeline.training.scaler import Scaler
 
 FORMAT = 1
 OPENING = ("ids", "speakers", "labels", "text", "audio")
@@ -69,8 +68,7 @@ def export_features(
     missing = {}
     extractors = {m: name for m, name in extractors.items() if m in LAYOUTS[layout]}
     for modality, name in extractors.items():
-        held = modality in corpus.features or any(getattr(u, modality) for u in corpus.utterances)
-        store = api.features(corpus.name, name) if held else {}
+        store = _features(corpus, name) if corpus.has(modality) else {}
         fields[modality] = _matrices(store, dialogues, standardise)
         missing[modality] = [u.id for rows in dialogues.values() for u in rows if u.id not in store]
 
@@ -92,25 +90,34 @@ def export_features(
 
 def _dialogues(corpus: Corpus, task: str) -> Dialogues:
     """The labelled rows. A dialogue that spans splits becomes one in each."""
-    found: dict[str, Dialogues] = defaultdict(lambda: defaultdict(list))
+    found, contexts = defaultdict(list), corpus.contexts()
     for u in corpus.utterances:
         if task in u.labels:
-            found[u.dialogue][u.split].append(u)
-    return {
-        name if len(parts) == 1 else f"{name} ({split})": rows
-        for name, parts in found.items()
-        for split, rows in parts.items()
-    }
+            found[contexts[u.id]].append(u)
+    return found
 
 
-def _slots(rows: list[Utterance]) -> list[int]:
-    seen: dict[str, int] = {}
-    return [seen.setdefault(u.speaker, len(seen)) for u in rows]
+def _features(corpus: Corpus, extractor: str) -> Features:
+    """An encoder that was fitted on another split has seen some of these test rows' labels."""
+    path, summary = api.read_summary(corpus.name, extractor)
+    if summary.split:
+        same_split = summary.split == split_hash({u.id: u.split for u in corpus.utterances})
+    else:  # the first release recorded no split, and only a drawn one follows the settings
+        fitted = summary.weights and summary.weights.finetuned_from
+        same_split = not (fitted and corpus.protocol.drawn)
+    if not same_split:
+        raise UserError(
+            f"The encoder behind {path} {'was' if summary.split else 'may have been'} fitted on "
+            f"another split of {corpus.name}, so it may have seen the test rows. Give the settings "
+            "that made it, such as `split_seed`, with --configfile, or make it again with "
+            f"`affectflow run --cores 8 {path}`."
+        )
+    return api.features(corpus.name, extractor)
 
 
 def _letters(dialogues: Dialogues) -> dict[str, list[str]]:
     """The scripts only tell the two apart, so M is whoever speaks first."""
-    slots = {name: _slots(rows) for name, rows in dialogues.items()}
+    slots = {name: speaker_numbers(rows) for name, rows in dialogues.items()}
     if crowded := [name for name, found in slots.items() if max(found) > 1]:
         raise UserError(
             f"The iemocap layout has two speakers, but {len(crowded):,} dialogue(s) have more "
@@ -120,18 +127,18 @@ def _letters(dialogues: Dialogues) -> dict[str, list[str]]:
 
 
 def _one_hot(dialogues: Dialogues) -> dict[str, list[list[int]]]:
-    slots = {name: _slots(rows) for name, rows in dialogues.items()}
+    slots = {name: speaker_numbers(rows) for name, rows in dialogues.items()}
     parties = np.eye(max(PARTIES, 1 + max(map(max, slots.values()))), dtype=int)
     return {name: parties[found].tolist() for name, found in slots.items()}
 
 
-def _matrices(
-    store: Mapping[str, np.ndarray], dialogues: Dialogues, standardise: bool
-) -> dict[str, np.ndarray]:
+def _matrices(store: Features, dialogues: Dialogues, standardise: bool) -> dict[str, np.ndarray]:
     """(utterances, width) per dialogue. The layout has no mask, so absence is a row of zeros."""
     rows = [u for members in dialogues.values() for u in members if u.id in store]
     vectors = {u.id: as_rows(store[u.id], False).astype(np.float32) for u in rows}
-    if standardise and (scaler := Scaler.fit(vectors[u.id] for u in rows if u.split == "train")):
+    if standardise and (
+        scaler := fit_scaler(vectors, (u.id for u in rows if u.split == "train"), False)
+    ):
         vectors = {name: scaler(vector).float().numpy() for name, vector in vectors.items()}
     absent = np.zeros_like(next(iter(vectors.values()), np.zeros((1, 1), np.float32)))
     return {

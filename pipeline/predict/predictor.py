@@ -1,22 +1,48 @@
-"""Prediction from Python."""
+"""A trained model with its extractors: utterances in, predictions out."""
 
+import tempfile
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+import numpy as np
+
+from affectflow.models.base import Model
+from affectflow.models.settings import Modality
+from affectflow.pipeline.classes import UserClass
+from affectflow.pipeline.compute.machine import has_bf16, usable_cores
+from affectflow.pipeline.compute.progress import progress
+from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.corpora.corpus import Utterance
-from affectflow.pipeline.predict.answers import Prediction
-from affectflow.pipeline.predict.commands import WHISPER
-from affectflow.pipeline.predict.guest import Guest
+from affectflow.pipeline.corpora.readers.utterances import IMAGES
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.extractors import chain
+from affectflow.pipeline.extractors.base import Extractor
+from affectflow.pipeline.extractors.card import ExtractorCard, Inputs
+from affectflow.pipeline.extractors.probe import is_unchanged
+from affectflow.pipeline.features.dataset import Dataset, Features
+from affectflow.pipeline.features.store import Store, write_shard
+from affectflow.pipeline.items import Item, Missing, Turn, Value
+from affectflow.pipeline.media.frames import read_frames
+from affectflow.pipeline.media.sound import read_sound
+from affectflow.pipeline.predict.answers import Answer, Prediction
+from affectflow.pipeline.predict.folder import ModelFolder
+from affectflow.pipeline.predict.inputs import gather
+from affectflow.pipeline.training.model import TrainedModel
+from affectflow.pipeline.training.tasks import TaskKind
+from affectflow.pipeline.transcribe import DEFAULT_WHISPER
+from affectflow.pipeline.transcribe.whisper import Whisper
 
-if TYPE_CHECKING:
-    import numpy as np
-
-    from affectflow.pipeline.predict.whisper import Whisper
+AT_ONCE = 64  # utterances whose features are in memory, unless a model needs a longer dialogue
+NOT_GIVEN = Missing("none was given")
+NOT_IMPORTED = Missing("the model reads it from a features file, and none was given")
 
 File = str | PathLike[str]
+Items = dict[str, Item]  # one utterance's features, by modality
 
 
 class Predictor:
@@ -27,6 +53,8 @@ class Predictor:
         precision: `auto` is the model's own, where the hardware has it.
         threads: how many processes decode. The networks use the threads that PyTorch has.
         trust_code: allow a model or an extractor that is not part of affectflow to run.
+        fork: spread the networks' work over forks of the process, as the command does. This is
+            safe only after `prepare_process`.
     """
 
     def __init__(
@@ -37,53 +65,54 @@ class Predictor:
         precision: Literal["auto", "bf16", "fp32"] = "auto",
         threads: int | None = None,
         trust_code: bool = False,
+        fork: bool = False,
     ) -> None:
-        self._guest = Guest()
-        self._whispers: dict[str, Whisper] = {}
-        with self._guest.visit():
-            from affectflow.pipeline.predict.labeller import Labeller
-
-            self._labeller = Labeller(
-                Path(folder),
-                device=device,
-                precision=precision,
-                threads=threads,
-                trust_code=trust_code,
-                fork=False,
+        self.folder, self.fork = ModelFolder(Path(folder)), fork
+        if (code := self.folder.user_code) and not trust_code:
+            raise UserError(
+                f"{folder} runs code that is not part of affectflow: {', '.join(code)}. If you "
+                "trust it, add --trust-code (in Python, trust_code=True)."
             )
+        for _, card in self.folder.extractors():  # what is lost is named before any long work
+            self.folder.weights(card)
+            self.folder.named_class(card)
+        if precision == "auto":
+            in_bf16 = self.folder.card.precision == "bf16" and has_bf16(device)
+            precision = "bf16" if in_bf16 else "fp32"
+        self.runtime = runtime_for(device, threads, precision)
+        self._extractors: dict[str, Extractor] = {}
+        self._whispers: dict[tuple[str, str | None], Whisper] = {}
+        with self.runtime.borrowing():
+            self._model = self._load_model()
+            self._model.network.to(self.runtime.device)
+            self.runtime.release()  # places on a GPU are for a workflow's jobs
 
     @property
     def tasks(self) -> dict[str, list[str]]:
         """Each task's labels, the main task first."""
-        return {name: list(task["names"]) for name, task in self._labeller.card["tasks"].items()}
+        return {name: list(task.names) for name, task in self.folder.card.tasks.items()}
 
     @property
     def modalities(self) -> list[str]:
-        return list(self._labeller.card["widths"])
+        return list(self.folder.card.widths)
 
     def predict(
         self,
         source: File | Sequence[File],
         *,
         subtitles: File | Sequence[File] = (),
-        whisper: str = WHISPER,
+        whisper: str = DEFAULT_WHISPER,
         language: str | None = None,
     ) -> list[Prediction]:
         """Label recordings or a table, as `affectflow predict` does. Its notes become warnings."""
-        with self._guest.visit():
-            from affectflow.pipeline.predict.inputs import gather
-            from affectflow.pipeline.predict.whisper import Whisper
-
-            labeller = self._labeller
-            listener = self._whispers.setdefault(
-                f"{whisper} {language}", Whisper(whisper, language, labeller.runtime, fork=False)
-            )
-            found = gather(
-                _paths(source), _paths(subtitles), listener.transcribe, labeller.imported
-            )
-            for note in found.notes:
-                warnings.warn(note, stacklevel=2)
-            return labeller.label(found.rows, found.features)
+        transcribe = self._whispers.setdefault(
+            (whisper, language), Whisper(whisper, language, self.runtime, self.fork)
+        ).transcribe
+        with self.runtime.borrowing():
+            found = gather(_paths(source), _paths(subtitles), transcribe, self.folder.imported)
+        for note in found.notes:
+            warnings.warn(note, stacklevel=2)
+        return self.predict_utterances(found.rows, found.features)
 
     def predict_text(self, turns: str | Iterable[str | tuple[str, str]]) -> list[Prediction]:
         """Label one dialogue. Each turn is its text, or a pair of speaker and text."""
@@ -95,16 +124,157 @@ class Predictor:
         )
 
     def predict_utterances(
-        self,
-        utterances: Iterable[Utterance],
-        features: "Mapping[str, Mapping[str, np.ndarray]] | None" = None,
+        self, utterances: Iterable[Utterance], features: Mapping[str, Features] | None = None
     ) -> list[Prediction]:
         """Label a corpus's rows. Those of a dialogue must be in spoken order.
 
-        `features`, by modality and then by id, serves a model whose corpus brought its own.
+        `features`, by modality and then by id, serves a model whose corpus came with features.
         """
-        with self._guest.visit():
-            return self._labeller.label(list(utterances), features or {})
+        rows, found = list(utterances), dict[int, Prediction]()
+        imported = {m: (features or {}).get(m, {}) for m in self.folder.imported}
+
+        def item(modality: str, i: int) -> Item:
+            if modality in imported:
+                array = imported[modality].get(rows[i].id)
+                return NOT_IMPORTED if array is None else Value(np.asarray(array, np.float32))
+            return stores[modality].item(str(i)) if getattr(rows[i], modality) else NOT_GIVEN
+
+        with self.runtime.borrowing(), tempfile.TemporaryDirectory(prefix="affectflow-") as scratch:
+            stores = self._extract(rows, Path(scratch))
+            with progress("labelling", len(rows), "utterances") as bar:
+                for batch in self._batches(rows):
+                    items = [{m: item(m, i) for m in self.modalities} for i in batch]
+                    predictions = self._classify([rows[i] for i in batch], items)
+                    found.update(zip(batch, predictions, strict=True))
+                    bar.update(len(batch))
+        if rows and not any(prediction.used for prediction in found.values()):
+            causes = "; ".join(f"{m}: {why}" for m, why in found[0].missing.items())
+            raise UserError(
+                f"No utterance has anything that this model reads ({causes}). Check the inputs, "
+                "or use a model that was trained on what they hold."
+            )
+        return [found[i] for i in range(len(rows))]
+
+    def _load_model(self) -> TrainedModel:
+        card = self.folder.card
+        if isinstance(named := self.folder.named_class(card), UserClass):
+            card = card.replace(architecture=named.options)  # with the paths of its data files
+        try:
+            return TrainedModel.load(self.folder.path, card, named.load(Model))
+        except (RuntimeError, ModuleNotFoundError) as error:
+            raise UserError(
+                f"{self.folder.path} cannot be loaded into {card.code} ({error}). Restore the "
+                "code that it was trained with and what that imports, or train it again."
+            ) from error
+
+    def _load_extractor(self, role: str, card: ExtractorCard) -> Extractor:
+        named, weights = self.folder.named_class(card), self.folder.weights(card)
+        extractor = chain.build(card.replace(weights=weights), named, self.runtime)
+        if card.probe and named.hash != card.code_hash and not is_unchanged(extractor, card):
+            versions = ", ".join(f"{name} {version}" for name, version in card.versions.items())
+            raise UserError(
+                f"The {role} extractor, {named.name}, no longer gives the features that "
+                f"{self.folder.path} was trained on. Train the model again by running the "
+                f"workflow, or install the versions that trained it: {versions}."
+            )
+        return extractor
+
+    def _extract(self, rows: list[Utterance], scratch: Path) -> dict[str, Store]:
+        """The features of each modality that any row has. Their ids are positions in `rows`.
+
+        They wait on disk, as do decoded media, so memory stays flat with a recording's length.
+        """
+        cards = {
+            role: card
+            for role, card in self.folder.extractors()
+            if any(getattr(row, card.modality) for row in rows)
+        }
+        for role, card in cards.items():
+            if role not in self._extractors:
+                self._extractors[role] = self._load_extractor(role, card)
+        inputs: dict[str, Inputs] = {}
+        for role, card in cards.items():
+            if (modality := card.modality) not in inputs:
+                inputs[modality] = self._decode(modality, rows, scratch / f"decoded-{modality}.h5")
+            shard = scratch / f"{role}.h5"
+            chain.extract(self._extractors[role], card, inputs[modality], shard, role, self.fork)
+            if role == "faces":
+                inputs[modality] = inputs[modality].replace(faces=[str(shard)])
+        return {modality: Store([scratch / f"{modality}.h5"]) for modality in inputs}
+
+    def _decode(self, modality: Modality, rows: list[Utterance], shard: Path) -> Inputs:
+        having = {str(i): row for i, row in enumerate(rows) if getattr(row, modality)}
+        if modality == "text":
+            turns = {id_: Turn(u.dialogue, u.speaker, u.text) for id_, u in having.items()}
+            return Inputs(modality=modality, turns=turns)
+        read = read_sound if modality == "audio" else read_frames
+        settings = getattr(self.folder.card.decoding, modality)
+        clips = {id_: getattr(row, modality) for id_, row in having.items()}
+        items = chain.decode(read, clips, settings, self.runtime.threads, f"decoding {modality}")
+        write_shard(shard, items, settings, sequence=True)
+        return Inputs(modality=modality, media=[str(shard)])
+
+    def _batches(self, rows: list[Utterance]) -> Iterator[list[int]]:
+        """Positions in `rows`. A model that reads context gets whole dialogues."""
+        units = defaultdict(list)
+        for i, row in enumerate(rows):
+            units[row.dialogue if self._model.network.context else i].append(i)
+        batch: list[int] = []
+        for unit in units.values():
+            batch += unit
+            if len(batch) >= AT_ONCE:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def _classify(self, rows: list[Utterance], items: list[Items]) -> Iterator[Prediction]:
+        model = self._model
+        features = {
+            m: {str(i): v.data for i, one in enumerate(items) if isinstance(v := one[m], Value)}
+            for m in model.scalers
+        }
+        numbered = [replace(row, id=str(i)) for i, row in enumerate(rows)]
+        data = Dataset(numbered, features, model.scalers, model.network.sequences)
+        found = model.probabilities(data, list(range(len(rows))))
+        for i, row in enumerate(rows):
+            answers = {n: _answer(task.kind, found[n][i]) for n, task in model.card.tasks.items()}
+            yield _prediction(row, answers, items[i])
+
+
+def runtime_for(device: str, threads: int | None, precision: str = "fp32") -> Runtime:
+    if device not in ("auto", "cpu", "cuda") or precision not in ("bf16", "fp32"):
+        raise UserError("`device` is auto, cpu or cuda, and `precision` is auto, bf16 or fp32.")
+    if threads is not None and threads < 1:
+        raise UserError(f"`threads` is {threads}. Give 1 or more.")
+    runtime = Runtime(precision, "auto" if device == "cuda" else device, threads or usable_cores())
+    if device == "cuda" and not runtime.on_gpu:
+        raise UserError("PyTorch finds no GPU. Check the driver, or use the device `cpu`.")
+    return runtime
+
+
+def _answer(kind: TaskKind, p: np.ndarray) -> Answer:
+    labels, confidence = kind.decode(kind.decide(p[None]))[0], kind.confidence(p[None])[0]
+    return Answer(labels, float(confidence), dict(zip(kind.names, p.tolist(), strict=True)))
+
+
+def _prediction(row: Utterance, answers: dict[str, Answer], items: Items) -> Prediction:
+    still = row.video and row.video.path.lower().endswith(IMAGES)
+    clip = (row.audio if still else row.video) or row.audio or row.video
+    values = {m: item for m, item in items.items() if isinstance(item, Value)}
+    return Prediction(
+        row.id,
+        row.dialogue,
+        row.speaker,
+        row.text,
+        recording=clip.path if clip else None,
+        start=clip.start if clip else None,
+        end=clip.end if clip else None,
+        answers=answers,
+        used=tuple(values),
+        missing={m: item.reason for m, item in items.items() if isinstance(item, Missing)},
+        notes=tuple(f"{m}: {note}" for m, value in values.items() for note in value.notes),
+    )
 
 
 def _paths(given: File | Sequence[File]) -> list[Path]:

@@ -6,9 +6,10 @@ import numpy as np
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.reports.document import Difference
-from affectflow.pipeline.reports.result import METRIC_NAMES, Result
+from affectflow.pipeline.reports.result import Result
 from affectflow.pipeline.settings.studies import Bootstrap
-from affectflow.pipeline.training.metrics import from_tally, tally
+from affectflow.pipeline.training.metrics import Metric
+from affectflow.pipeline.training.tasks import REPORTED, TaskKind
 
 BATCH = 100  # resamples held at once
 FEW_UNITS = 30
@@ -17,49 +18,45 @@ FEWEST_SPEAKERS = 10  # fewer cannot show how speakers vary
 
 def differences(a: Result, b: Result, task: str, settings: Bootstrap) -> dict[str, Difference]:
     """B minus A on one task's test rows, by metric."""
-    first, second = a.labelled(task), b.labelled(task)
-    if first != second:
-        name = min(first ^ second)[0]
+    if conflict := a.conflict(b):
         raise UserError(
-            f"{a.path} and {b.path} were scored on different test rows for {task} "
-            f"({len(first):,} and {len(second):,}; first difference: {name!r}), so they cannot be "
-            "paired. Build both from the same corpus, split and `folds`."
+            f"{a.path} and {b.path} were made from different {conflict}, so they cannot be "
+            "compared. Build both from the same corpus, split and `folds`."
         )
-    kind = unit(a)
-    units = {row["id"]: row[kind] for row in a.utterances}
+    drawn_by = unit(a)
+    units = {row.id: getattr(row, drawn_by) for row in a.utterances}
     totals = tallies(a, task, units), tallies(b, task, units)
-    return interval(*totals, settings, same_seeds=a.seeds == b.seeds)
+    metrics = REPORTED[type(a.tasks[task].kind)]
+    return interval(*totals, metrics, settings, same_seeds=a.seeds == b.seeds)
 
 
 def unit(result: Result) -> str:
     """What a resample draws whole: the dialogue or, where there are none, the speaker."""
     rows = result.utterances
-    speakers = {row["speaker"] for row in rows}
-    alone = len({row["dialogue"] for row in rows}) == len(rows)
+    speakers = {row.speaker for row in rows}
+    alone = len({row.dialogue for row in rows}) == len(rows)
     return "speaker" if alone and all(speakers) and len(speakers) >= FEWEST_SPEAKERS else "dialogue"
 
 
 def tallies(result: Result, task: str, units: dict[str, str]) -> np.ndarray:
     answers = result.answers(task)
-    dialogues = [units[row["id"]] for row in answers.rows]
-    return by_dialogue(
-        answers.truth, answers.predicted, dialogues, len(result.tasks[task]["names"])
-    )
+    dialogues = [units[row.id] for row in answers.rows]
+    return by_dialogue(answers.truth, answers.predicted, dialogues, result.tasks[task].kind)
 
 
 def by_dialogue(
-    truth: np.ndarray, predicted: np.ndarray, dialogues: Sequence[str], classes: int
+    truth: np.ndarray, predicted: np.ndarray, dialogues: Sequence[str], kind: TaskKind
 ) -> np.ndarray:
     """(seeds, dialogues, counts), with the dialogues in the order of their names."""
     names, index = np.unique(dialogues, return_inverse=True)
-    counts = np.stack([tally(truth, answers, classes) for answers in predicted])
+    counts = np.stack([kind.tally(truth, answers) for answers in predicted])
     totals = np.zeros((len(names), len(counts), counts.shape[2]))
     np.add.at(totals, index, counts.swapaxes(0, 1))
     return np.ascontiguousarray(totals.swapaxes(0, 1))
 
 
 def interval(
-    a: np.ndarray, b: np.ndarray, settings: Bootstrap, same_seeds: bool
+    a: np.ndarray, b: np.ndarray, metrics: dict[str, Metric], settings: Bootstrap, same_seeds: bool
 ) -> dict[str, Difference]:
     """Percentile intervals for the mean score of B's seeds minus that of A's.
 
@@ -76,29 +73,33 @@ def interval(
         times = min(BATCH, settings.resamples - start)
         dialogues, seeds_a = draw(a.shape[1], times), draw(len(a), times)
         seeds_b = seeds_a if same_seeds else draw(len(b), times)
-        gaps.append(means(b, dialogues, seeds_b) - means(a, dialogues, seeds_a))
+        gaps.append(means(metrics, b, dialogues, seeds_b) - means(metrics, a, dialogues, seeds_a))
     tail = (1 - settings.level) / 2
     bounds = np.quantile(np.concatenate(gaps, axis=1), [tail, 1 - tail], axis=1)
-    whole = [means(x, np.ones((1, x.shape[1])), np.ones((1, len(x))))[:, 0] for x in (a, b)]
+    whole = [
+        means(metrics, x, np.ones((1, x.shape[1])), np.ones((1, len(x))))[:, 0] for x in (a, b)
+    ]
     # Rounding keeps a floating-point residue from passing for a difference.
     found = np.vstack([whole[1] - whole[0], bounds]).round(9).T + 0.0
     return {
         metric: Difference(points=points, low=low, high=high)
-        for metric, (points, low, high) in zip(METRIC_NAMES, found, strict=True)
+        for metric, (points, low, high) in zip(metrics, found, strict=True)
     }
 
 
-def means(totals: np.ndarray, dialogues: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+def means(
+    metrics: dict[str, Metric], totals: np.ndarray, dialogues: np.ndarray, seeds: np.ndarray
+) -> np.ndarray:
     """(metrics, resamples), given how often each resample drew each dialogue and each seed."""
-    scores = from_tally(dialogues @ totals)  # each (seeds, resamples)
-    return np.array([(scores[metric] * seeds.T).mean(0) for metric in METRIC_NAMES])
+    drawn = dialogues @ totals  # (seeds, resamples, counts)
+    return np.array([(metric(drawn) * seeds.T).mean(0) for metric in metrics.values()])
 
 
 def explanation(a: Result, b: Result, settings: Bootstrap) -> list[str]:
-    kind = unit(a)
-    count = len({row[kind] for row in a.utterances})
-    alone = kind == "dialogue" and count == len(a.utterances)
-    drawn = "utterances" if alone else f"{kind}s"
+    drawn_by = unit(a)
+    count = len({getattr(row, drawn_by) for row in a.utterances})
+    alone = drawn_by == "dialogue" and count == len(a.utterances)
+    drawn = "utterances" if alone else f"{drawn_by}s"
     notes = [
         f"Brackets hold a {100 * settings.level:g}% interval from a paired bootstrap over "
         f"{count:,} test {drawn} and the seeds ({settings.resamples:,} resamples). "

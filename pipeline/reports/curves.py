@@ -1,58 +1,54 @@
 """What training recorded after each epoch, as panels to plot."""
 
-from pathlib import Path
 from statistics import fmean, pstdev
-from typing import Any
 
-from affectflow.pipeline.files import read_json
 from affectflow.pipeline.reports.document import Panel, Series
 from affectflow.pipeline.reports.result import Result
+from affectflow.pipeline.training.history import Epoch, best_epoch, read_history
 
-History = list[dict[str, Any]]
-
-
-def histories(folder: Path) -> dict[str, History]:
-    paths = sorted(folder.glob("seed*/**/history.json"))
-    return {" ".join(path.parent.relative_to(folder).parts): read_json(path) for path in paths}
+History = list[Epoch]
 
 
-def learning(result: Result, runs: dict[str, History]) -> list[Panel]:
+def learning(result: Result) -> list[Panel]:
     """A line per run, with a ring on the epoch that was kept."""
+    folds = [f"/fold{fold + 1}" for fold in range(result.protocol.folds)] or [""]
+    runs = [f"seed{seed}{fold}" for seed in result.seeds for fold in folds]
+    histories = {run: read_history(result.file(f"{run}/history.json")) for run in runs}
     task = next(iter(result.tasks))
     measures = {
-        "Training loss": ("all terms", lambda epoch: epoch["train"]["loss"]),
-        "Dev loss": ("log loss", lambda epoch: epoch["dev_loss"]),
-        f"Dev w-F1: {task}": ("%", lambda epoch: epoch["dev"][task]["weighted_f1"]),
+        "Training loss": ("all terms", lambda epoch: epoch.train["loss"]),
+        "Dev loss": ("log loss", lambda epoch: epoch.dev_loss),
+        f"Dev w-F1: {task}": ("%", lambda epoch: epoch.dev[task]["weighted_f1"]),
     }
     panels = []
     for title, (unit, measure) in measures.items():
         series = [
             Series(
-                name=name,
-                x=[epoch["epoch"] for epoch in history],
+                name=run.replace("/", " "),
+                x=[epoch.epoch for epoch in history],
                 y=[measure(epoch) for epoch in history],
-                mark=max(history, key=lambda epoch: epoch["score"])["epoch"],
+                mark=best_epoch(history),
             )
-            for name, history in runs.items()
+            for run, history in histories.items()
         ]
         panels.append(Panel(title=title, x_label="epoch (ring: kept)", y_label=unit, series=series))
     return panels
 
 
-def modality_weights(result: Result, runs: dict[str, History]) -> list[Panel]:
+def modality_weights(result: Result, runs: list[History]) -> list[Panel]:
     """DELTA's mean weights on dev, for the epochs that every run reached."""
-    gate = result.provenance["settings"]["model"].get("mdw", {})
+    gate = result.provenance.settings["model"].get("mdw", {})
     if not gate.get("enabled") or gate["gate"] != "softmax":
         return []  # the other gate is cancelled by the normalisation after it
-    epochs = list(zip(*runs.values(), strict=False))
+    epochs = list(zip(*runs, strict=False))
     panels = []
     for task in result.tasks:
         series = []
-        for modality in result.provenance["extractors"]:
+        for modality in result.provenance.extractors:
             key = f"weight/{task}/{modality}"
-            values = [[e["watched"][key] for e in epoch if key in e["watched"]] for epoch in epochs]
+            values = [[e.watched[key] for e in epoch if key in e.watched] for epoch in epochs]
             if values and all(values):
-                x = [epoch[0]["epoch"] for epoch in epochs]
+                x = [epoch[0].epoch for epoch in epochs]
                 means, spread = list(map(fmean, values)), list(map(pstdev, values))
                 series.append(Series(name=modality, x=x, y=means, spread=spread))
         title = f"Modality weights: {task}"

@@ -1,12 +1,13 @@
 """A study as data. Every format is rendered from this, and the report reads it back as JSON."""
 
 from itertools import groupby
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from affectflow.pipeline.files import Record
 
 
-class Score(BaseModel):
+class Score(Record):
     mean: float
     std: float | None = None
 
@@ -14,7 +15,7 @@ class Score(BaseModel):
         return f"{self.mean:.2f}" + ("" if self.std is None else f" ± {self.std:.2f}")
 
 
-class Difference(BaseModel):
+class Difference(Record):
     points: float
     low: float
     high: float
@@ -31,7 +32,7 @@ class Difference(BaseModel):
 Cell = Score | Difference | int | str | None
 
 
-class Column(BaseModel):
+class Column(Record):
     name: str
     group: str = ""  # a heading over neighbouring columns
 
@@ -40,14 +41,14 @@ class Column(BaseModel):
         return f"{self.group} {self.name}".strip()
 
 
-class Row(BaseModel):
+class Row(Record):
     cells: list[Cell]
     kind: Literal["ours", "published", "reference"] = "ours"
     note: str = ""  # a caveat or a source, shown wherever the row is
     detail: str = ""  # how it was made, and how that departs from its paper
 
 
-class Table(BaseModel):
+class ScoreTable(Record):
     title: str
     columns: list[Column]
     rows: list[Row]
@@ -75,7 +76,7 @@ class Table(BaseModel):
         return [*self.notes, *self.row_notes(), *self.row_notes("detail")]
 
 
-class Series(BaseModel):
+class Series(Record):
     name: str
     x: list[float]
     y: list[float]
@@ -83,7 +84,7 @@ class Series(BaseModel):
     mark: float | None = None  # the x to point out
 
 
-class Panel(BaseModel):
+class Panel(Record):
     title: str
     x_label: str
     y_label: str
@@ -91,14 +92,14 @@ class Panel(BaseModel):
     ticks: list[str] = []  # names for x = 0, 1, …
 
 
-class Document(BaseModel):
+class Document(Record):
     corpus: str
     heading: str
     caveats: list[str]  # they hold for every score, and go wherever one does
-    tables: list[Table]
+    tables: list[ScoreTable]
     panels: list[Panel] = []
     key: str = ""
-    results: dict[str, str] = {}  # the key of each result that it was made from
+    results: dict[str, str] = {}  # the hash of each result that it was made from, by path
 
     @property
     def title(self) -> str:
@@ -109,11 +110,33 @@ class Document(BaseModel):
         return " ".join(self.caveats)
 
 
+class Variant(Record):
+    """A row of the ablations."""
+
+    name: str
+    title: str
+    result: Path
+
+
+class Point(Record):
+    value: Any
+    result: Path
+
+
+class Axis(Record):
+    """One sweep."""
+
+    setting: str
+    title: str
+    metric: str
+    points: list[Point]
+
+
 def shown(cell: Cell) -> str:
     return "–" if cell is None else f"{cell:,}" if isinstance(cell, int) else str(cell)
 
 
-def left_out_note(entries: list[list[str]]) -> list[str]:
-    """`entries` holds a title and what it needs."""
-    listed = "; ".join(f"{title} (needs {need})" for title, need in entries)
+def left_out_note(entries: dict[str, str]) -> list[str]:
+    """`entries` says what each title needs."""
+    listed = "; ".join(f"{title} (needs {need})" for title, need in entries.items())
     return [f"Left out, since the full model lacks what they need: {listed}."] if entries else []

@@ -8,17 +8,20 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from affectflow.pipeline.files import write_text
-from affectflow.pipeline.jobs import Job
+from affectflow.pipeline.files import write_csv, write_text
 from affectflow.pipeline.reports import escaping
-from affectflow.pipeline.reports.document import Cell, Difference, Document, Score, Table, shown
-from affectflow.pipeline.tables import write_csv
+from affectflow.pipeline.reports.document import (
+    Cell,
+    Difference,
+    Document,
+    Score,
+    ScoreTable,
+    shown,
+)
 
 
-def publish(document: Document, job: Job) -> None:
-    """Write every format beside the job's output, and the record that the report reads."""
-    document = document.model_copy(update={"key": job.key, "results": job.spec["results"]})
-    path = job.output
+def publish(document: Document, path: Path) -> None:
+    """Write every format beside the Markdown file, and the record that the report reads."""
     write_text(path.with_suffix(".tex"), latex(document))
     write_csv(path.with_suffix(".csv"), *spreadsheet(document))
     write_text(path.parent / "studies" / f"{path.stem}.json", document.model_dump_json())
@@ -58,15 +61,10 @@ def spreadsheet(document: Document) -> tuple[list[str], list[list[Any]]]:
         for row in table.rows:
             line: dict[str, Any] = {"table": table.title}
             for column, cell in zip(table.columns, row.cells, strict=True):
-                line |= {
-                    f"{column.title}{suffix}": value for suffix, value in numbers(cell).items()
-                }
-            notes = [
-                *document.caveats * (row.kind != "published"),
-                *table.notes,
-                row.note,
-                row.detail,
-            ]
+                for suffix, value in numbers(cell).items():
+                    line[column.title + suffix] = value
+            caveats = [] if row.kind == "published" else document.caveats
+            notes = [*caveats, *table.notes, row.note, row.detail]
             lines.append(line | {"notes": " ".join(filter(None, notes))})
     titles = ["table", *(column.title for table in document.tables for column in table.columns)]
     used = {name for line in lines for name in line}
@@ -85,7 +83,7 @@ def numbers(cell: Cell) -> dict[str, Any]:
     return {suffix: round(value, 4) for suffix, value in found.items() if value is not None}
 
 
-def terminal(document: Document, table: Table) -> str:
+def terminal(document: Document, table: ScoreTable) -> str:
     """One table with its caveats. A column that says the same on every row is dropped."""
     heads = [name if i == 0 else "" for name, span in table.groups() for i in range(span)]
     grid = [heads] if heads else []
@@ -100,9 +98,8 @@ def terminal(document: Document, table: Table) -> str:
     lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
     notes = [*document.caveats, *table.notes, *table.row_notes()]
     notes = [textwrap.fill(escaping.one_line(note), 100) for note in notes]
-    return "\n".join(
-        ["", escaping.one_line(f"{document.title}. {table.title}"), "", *lines, "", *notes]
-    )
+    title = escaping.one_line(f"{document.title}. {table.title}")
+    return "\n".join(["", title, "", *lines, "", *notes])
 
 
 def width(text: str) -> int:

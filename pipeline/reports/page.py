@@ -2,106 +2,193 @@
 
 import base64
 from collections import defaultdict
-from pathlib import Path
-from typing import Any
+from contextlib import suppress
+from typing import NamedTuple
 
-from affectflow.pipeline.errors import UserError
-from affectflow.pipeline.reports import audit, curves, mistakes, plots
+import numpy as np
+from PIL import Image, ImageOps
+
+from affectflow.pipeline.corpora.check import Audit
+from affectflow.pipeline.errors import DamagedError
+from affectflow.pipeline.extractors.card import Inputs
+from affectflow.pipeline.features.coverage import Masked
+from affectflow.pipeline.features.store import Store
+from affectflow.pipeline.files import digest
+from affectflow.pipeline.media import pictures
+from affectflow.pipeline.reports import curves, plots
 from affectflow.pipeline.reports.comparison import comparable, comparison
-from affectflow.pipeline.reports.departures import flat, plain, pretrained, standing
-from affectflow.pipeline.reports.document import Column, Document, Panel, Row, Table
+from affectflow.pipeline.reports.departures import departures, pretrained
+from affectflow.pipeline.reports.document import Column, Document, Row, ScoreTable
 from affectflow.pipeline.reports.formats import templates
-from affectflow.pipeline.reports.result import METRIC_NAMES, Result, over_seeds, shared_caveats
+from affectflow.pipeline.reports.result import (
+    METRIC_NAMES,
+    Answers,
+    Result,
+    ScoredUtterance,
+    over_seeds,
+    shared_caveats,
+)
+from affectflow.pipeline.settings.layers import flat, spelt
 
 ERRORS = 6  # shown per model and task
+BEFORE, AFTER = 3, 1  # turns shown around an error
+FACES, FACE_SIZE = 48, 96
 
 
-def page(records: dict[str, str], corpora: dict[str, Any]) -> str:
-    """`records` has the key of each result and study by its path, and `corpora` their settings."""
-    results: dict[str, list[Result]] = defaultdict(list)
-    studies: dict[str, list[Document]] = defaultdict(list)
-    for path in map(Path, records):
-        if path.parent.name != "studies":
-            result = Result(path)
-            results[result.corpus].append(result)
-        elif not path.stem.endswith("_comparison"):  # the report compares every result itself
-            study = Document.model_validate_json(path.read_bytes())
-            studies[study.corpus].append(study)
+class MaskedInputs(NamedTuple):
+    modality: str
+    extractor: str
+    utterances: int
+    unreadable: list[Masked]
+
+
+class Group(NamedTuple):
+    """The results of a corpus that were made from the same data."""
+
+    results: list[Result]
+    comparison: Document | None
+    dev: ScoreTable
+    audit: Audit | None
+    masked: list[MaskedInputs]
+
+
+class CorpusSection(NamedTuple):
+    name: str
+    groups: list[Group]
+    studies: list[tuple[Document, bool]]  # each with whether it is out of date
+    results: list[Result]  # one for each model
+    faces: dict[str, bytes]  # JPEG files by id
+
+
+class Mistake(NamedTuple):
+    row: ScoredUtterance
+    predicted: list[str]
+    confidence: float
+    turns: list[ScoredUtterance]
+
+
+def page(
+    results: list[Result],
+    studies: list[Document],
+    order: dict[str, list[str]],
+    faces: dict[str, list[Inputs]],
+) -> str:
+    """`order` ranks each corpus's models, and `faces` names its shards of frames and faces."""
     sections = [
-        section(name, results[name], studies[name], records, **corpora[name])
-        for name in sorted({*results, *studies})
+        section(
+            name,
+            [result for result in results if result.corpus == name],
+            [study for study in studies if study.corpus == name],
+            order.get(name, order[""]),
+            faces.get(name, []),
+        )
+        for name in sorted({result.corpus for result in results} | {s.corpus for s in studies})
     ]
-    helpers = {"plot": plot, "data_url": data_url, "flat": flat, "plain": plain}
-    template = templates().get_template("report.html.jinja")
-    return template.render(sections=sections, pretrained=pretrained, **helpers)
+    findings = (confident_errors, confusion, curves.learning, departures, pretrained)
+    helpers = {helper.__name__: helper for helper in (*findings, data_url, flat, plots.svg, spelt)}
+    return templates().get_template("report.html.jinja").render(sections=sections, **helpers)
 
 
 def section(
-    name: str,
-    results: list[Result],
-    studies: list[Document],
-    records: dict[str, str],
-    reading: dict[str, Any],
-    order: list[str],
-) -> dict[str, Any]:
+    name: str, results: list[Result], studies: list[Document], order: list[str], faces: list[Inputs]
+) -> CorpusSection:
     def rank(model: str) -> tuple[int, str]:
         return order.index(model) if model in order else len(order), model
 
-    results = sorted(results, key=lambda result: rank(result.model))
+    # A study names its results by their hashes, or by their keys if it is of format 1.
+    present = {(str(r.path), known) for r in results for known in (r.hash, r.provenance.key)}
     studies = sorted(studies, key=lambda study: rank(study.heading.split()[-1]))
     # A study's first result is its full model. The others are shown in its tables alone.
     varied = {path for study in studies for path in list(study.results)[1:]}
-    own = [result for result in results if str(result.path) not in varied]
-    tested = [result for result in own if "test" in result.record]
-    models = {r.model: r for r in own} | {r.model: r for r in tested}
-    return {
-        "name": name,
-        "comparisons": [comparison(group) for group in comparable(tested)],
-        "dev": dev_scores(list(models.values())) if models else None,
-        "studies": [(s, not s.results.items() <= records.items()) for s in studies],
-        "models": [details(result) for result in tested],
-        "audit": audit.corpus_audit(own or results, reading) if results else None,
-        "masked": audit.masked(results),
-        "faces": audit.faces(results),
-        "results": list(models.values()),
-    }
+    listed = sorted(
+        (r for r in results if str(r.path) not in varied),
+        key=lambda r: (rank(r.model), bool(r.card.test)),
+    )
+    models, groups = list({result.model: result for result in listed}.values()), []
+    for group in comparable(models):
+        tested = [result for result in group if result.card.test]
+        compared = comparison(tested) if tested else None
+        groups.append(Group(group, compared, dev_scores(group), audit_of(group), masked(group)))
+    dated = [(study, not study.results.items() <= present) for study in studies]
+    sample: dict[str, bytes] = {}
+    with suppress(DamagedError):  # the results do not depend on the cache
+        sample = sample_faces(faces)
+    return CorpusSection(name, groups, dated, models, sample)
 
 
-def dev_scores(results: list[Result]) -> Table:
+def dev_scores(results: list[Result]) -> ScoreTable:
     tasks = {task: result.metrics(task) for result in results for task in result.tasks}
     wanted = [(task, metric) for task, metrics in tasks.items() for metric in metrics]
     shared, rows = shared_caveats(results), []
     for result in results:
-        own = " ".join(caveat for caveat in result.caveats if caveat not in shared)
-        rows.append(Row(cells=[result.model, *(result.score("dev", *w) for w in wanted)], note=own))
-    columns = [Column(group=task, name=METRIC_NAMES[metric]) for task, metric in wanted]
+        scores = (result.score("dev", task, metric) for task, metric in wanted)
+        rows.append(Row(cells=[result.model, *scores], note=result.caveats_beyond(shared)))
+    columns = [Column(name="Model")]
+    columns += [Column(group=task, name=METRIC_NAMES[metric]) for task, metric in wanted]
     note = f"{over_seeds(results)} Each run's epoch was chosen on dev, so these are optimistic."
-    return Table(
-        title="Dev scores",
-        columns=[Column(name="Model"), *columns],
-        rows=rows,
-        notes=[*shared, note],
-    )
+    return ScoreTable(title="Dev scores", columns=columns, rows=rows, notes=[*shared, note])
 
 
-def details(result: Result) -> dict[str, Any]:
-    tasks = []
-    for name, task in result.tasks.items():
-        answers = result.answers(name)
-        if not answers.rows:
-            continue
-        matrix = None if task["multilabel"] else mistakes.confusion(answers, len(task["names"]))
-        errors = mistakes.confident_errors(result, name, answers, ERRORS)
-        counts = None if matrix is None else matrix.tolist()
-        tasks.append({"name": name, "labels": task["names"], "confusion": counts, "errors": errors})
-    if not (runs := curves.histories(result.folder)):
-        raise UserError(f"{result.folder} holds no runs. Delete {result.path} and build it again.")
-    panels = curves.learning(result, runs)
-    return {"result": result, "standing": standing(result), "tasks": tasks, "panels": panels}
+def audit_of(results: list[Result]) -> Audit | None:
+    """A task's labels are counted as a result that predicts the task saw them."""
+    audits = [(result.card.audit, result.tasks) for result in results if result.card.audit]
+    if not audits:
+        return None
+    first = audits[0][0]
+    seen = {task: audit.labels[task] for audit, tasks in audits for task in tasks}
+    return first.replace(labels=first.labels | seen)
 
 
-def plot(panels: list[Panel]) -> str:
-    return data_url(plots.svg(panels), "image/svg+xml")
+def masked(results: list[Result]) -> list[MaskedInputs]:
+    cards = {
+        (modality, extractor.name or ""): result.card
+        for result in results
+        for modality, extractor in result.provenance.extractors.items()
+    }
+    return [
+        MaskedInputs(modality, name, card.missing[modality], card.unreadable[modality])
+        for (modality, name), card in sorted(cards.items())
+    ]
+
+
+def confusion(answers: Answers, classes: int) -> np.ndarray:
+    """(true, predicted) counts, as a mean over the seeds."""
+    pairs = answers.truth * classes + answers.predicted
+    counts = np.bincount(pairs.ravel(), minlength=classes**2).reshape(classes, classes)
+    return counts / len(answers.predicted)
+
+
+def confident_errors(result: Result, task: str, answers: Answers) -> list[Mistake]:
+    """By the seeds' mean probabilities. Of several labels, the most wrongly judged one counts."""
+    kind, mean = result.tasks[task].kind, answers.probabilities.mean(0)
+    truth, decided = kind.indicators(answers.truth), kind.decide(mean)
+    wrong = kind.indicators(decided) != truth
+    sure = np.abs(mean - truth).max(1) if answers.truth.ndim == 2 else kind.confidence(mean)
+    errors = np.flatnonzero(wrong.any(1))
+    dialogues = defaultdict(list)
+    for row in result.utterances:
+        dialogues[row.dialogue].append(row)
+    found = []
+    for i in errors[np.argsort(-sure[errors], kind="stable")][:ERRORS]:
+        row = answers.rows[i]
+        turns = dialogues[row.dialogue]
+        at = turns.index(row)
+        predicted = list(kind.decode(decided[[i]])[0])
+        found.append(Mistake(row, predicted, sure[i], turns[max(0, at - BEFORE) : at + AFTER + 1]))
+    return found
+
+
+def sample_faces(shards: list[Inputs]) -> dict[str, bytes]:
+    """A fixed sample of the detector's boxes, one per clip."""
+    frames = Store(path for inputs in shards for path in inputs.media)
+    faces, found = Store(path for inputs in shards for path in inputs.faces), {}
+    for id_ in sorted(sorted(faces, key=digest)[:FACES]):
+        # Any of the clip's boxes, not its best, so that bystanders and false alarms show.
+        number, left, top, right, bottom = faces[id_][int(digest(id_), 16) % len(faces[id_])]
+        crop = Image.fromarray(pictures.unpack(frames[id_])[number][top:bottom, left:right])
+        square = ImageOps.pad(crop, (FACE_SIZE, FACE_SIZE), color="white")
+        found[id_] = pictures.compress(np.asarray(square), 80)
+    return found
 
 
 def data_url(data: bytes, kind: str) -> str:

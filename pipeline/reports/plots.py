@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from affectflow.pipeline.files import replacing
-from affectflow.pipeline.reports.document import Panel
+from affectflow.pipeline.reports.document import Document, Panel
 from affectflow.pipeline.reports.escaping import one_line
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
@@ -47,20 +47,15 @@ def svg(panels: list[Panel]) -> bytes:
     return file.getvalue()
 
 
-def write_sheet(panels: list[Panel], caveats: str, path: Path) -> None:
-    with styled(), replacing(path) as draft:
-        figure(panels, caveats).savefig(draft, format="png", dpi=150)
-
-
-def write_pages(panels: list[Panel], caveats: str, path: Path) -> None:
-    """A page per panel, for \\includegraphics[page=n]."""
-    with (
-        styled(),
-        replacing(path) as draft,
-        PdfPages(draft, metadata={"CreationDate": None}) as pdf,
-    ):
-        for page in [[panel] for panel in panels] or [[]]:
-            pdf.savefig(figure(page, caveats))
+def write(document: Document, path: Path) -> None:
+    """A PNG of all the panels, and a PDF with a page for each, for \\includegraphics[page=n]."""
+    with styled():
+        with replacing(path.with_suffix(".png")) as draft:
+            figure(document.panels, document.warning).savefig(draft, format="png", dpi=150)
+        undated = {"CreationDate": None}
+        with replacing(path.with_suffix(".pdf")) as draft, PdfPages(draft, metadata=undated) as pdf:
+            for page in [[panel] for panel in document.panels] or [[]]:
+                pdf.savefig(figure(page, document.warning))
 
 
 def figure(panels: list[Panel], caveats: str = "") -> Figure:

@@ -1,35 +1,28 @@
 """The published rows that stand beside ours."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
 from affectflow.pipeline.reports.document import Score
 from affectflow.pipeline.reports.result import Result
 
+OTHER_DATA = "Our rows and the published ones are on different data or splits. Do not rank them."
 
-class Entry(NamedTuple):
+
+class Line(NamedTuple):
+    """What a row of scores is made from, be they published or ours."""
+
     name: str
+    kind: Literal["ours", "published", "reference"]
     source: str
-    on_test: str
-    note: str
-    scores: dict[str, Any]  # by task, then metric
-    f1: dict[str, float | None]  # by emotion
-
-    def score(self, task: str, metric: str, label: str | None = None) -> Score | None:
-        found = self.scores.get(task, {}).get(metric)
-        if label is not None:
-            found = self.f1.get(label) if task == "emotion" else None
-        if isinstance(found, list):
-            return Score(mean=found[0], std=found[1])
-        return None if found is None else Score(mean=found)
-
-
-class Published(NamedTuple):
-    entries: list[Entry]
-    notes: list[str]
+    on_test: str  # whether the epoch was chosen on test
+    score: Callable[..., Score | None]  # of a task, a metric and perhaps a class
+    note: str  # for every table
+    detail: str = ""  # for the first table
 
 
 @cache
@@ -37,34 +30,38 @@ def facts(name: str) -> dict[str, Any]:
     return yaml.safe_load(Path(__file__).with_name(f"{name}.yaml").read_bytes())
 
 
-def for_comparison(results: list[Result]) -> Published:
-    return beside(facts("published")["comparison"], results)
-
-
-def for_ablations(paper: str, result: Result) -> Published:
-    return beside(facts("published")["ablations"].get(paper, {}), [result])
-
-
-def beside(by_reader: dict[str, Any], results: list[Result]) -> Published:
+def beside(results: list[Result], by_reader: dict[str, Any]) -> tuple[list[Line], list[str]]:
+    """The lines and notes that a part of published.yaml has for the results' corpus."""
     protocol, data = results[0].protocol, facts("published")
     tasks = {name: task for result in results for name, task in result.tasks.items()}
-    if not (found := by_reader.get(protocol["reader"])):
-        return Published([], [])
-    classes = data["comparison"].get(protocol["reader"], {}).get("classes", [])
-    other_classes = classes and set(classes) != set(tasks.get("emotion", {}).get("names", ()))
-    if other_classes or protocol.get("label_set", "conventional") != "conventional":
-        return Published([], ["Published figures are for another label set, so none are shown."])
-    entries = []
+    if not (found := by_reader.get(protocol.reader)):
+        return [], []
+    classes = data["comparison"].get(protocol.reader, {}).get("classes", [])
+    other_classes = classes and set(classes) != set(getattr(tasks.get("emotion"), "names", ()))
+    if other_classes or getattr(protocol, "label_set", "conventional") != "conventional":
+        return [], ["Published figures are for another label set, so none are shown."]
+    lines = []
     for row in found.get("rows", []):
         source = data["sources"][row["source"]]
-        note = f"From {source['cite']}. Epoch chosen on test: {source['on_test']}."
+        name, on_test = f"published: {source['name']}", source["on_test"]
+        note = f"From {source['cite']}. Epoch chosen on test: {on_test}."
+        scores = partial(score, row, classes)
+        lines.append(Line(row["name"], "published", name, on_test, scores, note))
+    notes = found.get("notes", [])
+    if lines and (protocol.folds or not protocol.comparable):
+        notes = [OTHER_DATA, *notes]
+    return lines, notes
+
+
+def score(
+    row: dict[str, Any], classes: list[str], task: str, metric: str, label: str | None = None
+) -> Score | None:
+    if task not in ("emotion", "intent"):
+        return None
+    found = row.get(task, {}).get(metric)
+    if label is not None:
         f1 = dict(zip(classes, row.get("f1", []), strict=False))
-        scores = {task: row[task] for task in ("emotion", "intent") if task in row}
-        name = f"published: {source['name']}"
-        entries.append(Entry(row["name"], name, source["on_test"], note, scores, f1))
-    notes = list(found.get("notes", []))
-    if entries and (protocol["folds"] or not protocol["comparable"]):
-        notes.insert(
-            0, "Our rows and the published ones are on different data or splits. Do not rank them."
-        )
-    return Published(entries, notes)
+        found = f1.get(label) if task == "emotion" else None
+    if isinstance(found, list):
+        return Score(mean=found[0], std=found[1])
+    return None if found is None else Score(mean=found)

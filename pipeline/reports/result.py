@@ -1,19 +1,29 @@
-"""A result as the reports read it: its scores, and on demand its predictions."""
+"""A result's files, as scoring writes them and the reports read them."""
 
 import csv
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from pydantic import ConfigDict, TypeAdapter
 
+from affectflow.pipeline.corpora.check import Audit
+from affectflow.pipeline.corpora.corpus import Protocol
 from affectflow.pipeline.errors import DamagedError, UserError
-from affectflow.pipeline.files import read_json
+from affectflow.pipeline.extractors.card import FeatureCard
+from affectflow.pipeline.features.coverage import Masked
+from affectflow.pipeline.files import Card, Record, as_text, file_hash, write_csv, write_json
 from affectflow.pipeline.reports.document import Score
-from affectflow.pipeline.tables import as_text
-from affectflow.pipeline.training.labels import encode
+from affectflow.pipeline.training.card import TaskCard
+from affectflow.pipeline.training.metrics import per_class_f1
+from affectflow.pipeline.training.tasks import REPORTED, Label, TaskKind
 
-METRIC_NAMES = {
+FORMAT = 1
+METRIC_NAMES = {  # of those that the tables show
     "accuracy": "Acc",
     "weighted_f1": "w-F1",
     "macro_f1": "Macro F1",
@@ -22,82 +32,221 @@ METRIC_NAMES = {
 }
 
 
+class OverSeeds(Record):
+    mean: float
+    std: float  # the sample deviation, which is 0 for one seed
+    seeds: list[float]
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        std = values.std(ddof=1) if len(values) > 1 else 0.0
+        return cls(mean=values.mean(), std=std, seeds=values.tolist())
+
+
+class TaskScores(Record):
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, OverSeeds]  # each metric of the task's kind
+
+    per_class_f1: dict[str, OverSeeds]
+    support: dict[str, int]
+
+    @classmethod
+    def of(cls, kind: TaskKind, labels: Sequence[Label], by_seed: Sequence[np.ndarray]) -> Self:
+        """From each seed's probabilities."""
+        truth = kind.encode(labels)
+        totals = np.array([kind.total(truth, probabilities) for probabilities in by_seed])
+        overall: dict[str, Any] = {
+            name: OverSeeds.of(metric(totals)) for name, metric in REPORTED[type(kind)].items()
+        }
+        f1 = dict(zip(kind.names, map(OverSeeds.of, per_class_f1(totals).T), strict=True))
+        support = dict(zip(kind.names, map(int, kind.indicators(truth).sum(0)), strict=True))
+        return cls(**overall, per_class_f1=f1, support=support)
+
+    @property
+    def overall(self) -> dict[str, OverSeeds]:
+        return self.__pydantic_extra__
+
+
+class DataHashes(Record):
+    """Of the data that a result was made from."""
+
+    split: str
+    labels: dict[str, str]  # by task
+    inputs: dict[str, str]  # by modality
+
+
+class ResultProtocol(Protocol):
+    folds: int
+    selection: str = ""
+    seeds: str = ""
+
+
+class Provenance(Card):
+    model_config = ConfigDict(extra="allow")
+
+    key: str
+    settings: dict[str, Any]  # as a settings file spells them, with the model's under `model`
+    code: str
+    source: str
+    tasks: dict[str, TaskCard]
+    extractors: dict[str, FeatureCard]  # by modality
+    versions: dict[str, str]
+    device: str
+    precision: str
+    epochs_chosen: list[int]
+    data: DataHashes | None = None
+    protocol: ResultProtocol
+
+
+class ResultCard(Card):
+    """results/{corpus}_{model}.json. docs/outputs.md explains its fields."""
+
+    format: int = FORMAT
+    corpus: str
+    model: str
+    counts: dict[str, int]
+    missing: dict[str, int]
+    without_any_modality: int
+    caveats: list[str]
+    dev: dict[str, TaskScores]
+    test: dict[str, TaskScores] | None = None
+    unreadable: dict[str, list[Masked]]
+    audit: Audit | None = None
+    files: list[str] = []  # what scoring wrote in the folder beside it
+    provenance: Provenance
+
+
+@dataclass(slots=True)
+class ScoredUtterance:
+    id: str
+    dialogue: str
+    speaker: str
+    text: str
+    labels: dict[str, tuple[str, ...]]
+
+
+def write_utterances(path: Path, rows: list[ScoredUtterance]) -> None:
+    write_json(path, list(map(asdict, rows)))
+
+
+def write_predictions(
+    path: Path,
+    tasks: Mapping[str, TaskCard],
+    rows: list[ScoredUtterance],
+    probabilities: Mapping[str, np.ndarray],
+) -> None:
+    columns: dict[str, list[Any]] = {"id": [row.id for row in rows]}
+    for name, task in tasks.items():
+        columns[name] = ["|".join(row.labels.get(name, ())) for row in rows]
+        decided = task.kind.decode(task.kind.decide(probabilities[name]))
+        columns[f"{name}_predicted"] = ["|".join(labels) for labels in decided]
+    for name, task in tasks.items():
+        for label, values in zip(task.names, probabilities[name].T, strict=True):
+            columns[f"{name}_p_{label}"] = values.round(6).tolist()
+    write_csv(path, list(columns), zip(*columns.values(), strict=True))
+
+
 class Answers(NamedTuple):
     """One task's N labelled test rows, and what each of S seeds said about them."""
 
-    rows: list[dict[str, Any]]
-    truth: np.ndarray  # (N,) class indices, or (N, C) zeros and ones
-    predicted: np.ndarray  # (S, N) or (S, N, C)
-    probabilities: np.ndarray  # (S, N, C)
+    rows: list[ScoredUtterance]
+    truth: np.ndarray  # as the task's kind encodes it
+    predicted: np.ndarray  # the same for each seed
+    probabilities: np.ndarray  # (S, N, classes)
 
 
 class Result:
     def __init__(self, path: str | Path) -> None:
         self.path, self.folder = Path(path), Path(path).with_suffix("")
         try:
-            self.record = read_json(path)
-            self.corpus: str = self.record["corpus"]
-            self.model: str = self.record["model"]
-            self.provenance: dict[str, Any] = self.record["provenance"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is not a result of affectflow.") from error
-        self.tasks: dict[str, Any] = self.provenance["tasks"]
-        self.protocol: dict[str, Any] = self.provenance["protocol"]
-        self.seeds: list[int] = sorted(self.provenance["settings"]["seeds"])
-        self.caveats: list[str] = self.record["caveats"]
+            self.card = card = ResultCard.read(path)
+        except ValueError as error:
+            raise UserError(f"{path} is not a result of this version of affectflow.") from error
+        self.hash = file_hash(path)
+        self.corpus, self.model, self.caveats = card.corpus, card.model, card.caveats
+        self.provenance, self.protocol = card.provenance, card.provenance.protocol
+        self.tasks = card.provenance.tasks
+        self.seeds: list[int] = sorted(card.provenance.settings["seeds"])
 
     def metrics(self, task: str) -> list[str]:
-        return list(METRIC_NAMES)[: None if self.tasks[task]["multilabel"] else 3]
+        return [metric for metric in METRIC_NAMES if metric in self.card.dev[task].overall]
 
-    def score(self, part: str, task: str, metric: str, label: str | None = None) -> Score | None:
-        found = self.record[part].get(task, {}).get(metric)
-        found = found and (found if label is None else found.get(label))
-        if not found:
-            return None
-        return Score(mean=found["mean"], std=found["std"] if len(self.seeds) > 1 else None)
+    def score(self, split: str, task: str, metric: str, label: str | None = None) -> Score | None:
+        """With `label`, that class's F1."""
+        scores = getattr(self.card, split).get(task)
+        found = scores and (
+            scores.overall.get(metric) if label is None else scores.per_class_f1.get(label)
+        )
+        return found and Score(mean=found.mean, std=found.std if len(self.seeds) > 1 else None)
+
+    def caveats_beyond(self, shared: list[str]) -> str:
+        return " ".join(caveat for caveat in self.caveats if caveat not in shared)
+
+    def conflict(self, other: "Result") -> str:
+        """In what the data behind two results differ, or else nothing. They then share no table."""
+        ours, theirs = self.provenance.data, other.provenance.data
+        if ours and theirs:
+            found = ["rows or splits"] if ours.split != theirs.split else []
+            found += [f"{t} labels" for t, x in ours.labels.items() if theirs.labels.get(t, x) != x]
+            found += [m for m, x in ours.inputs.items() if theirs.inputs.get(m, x) != x]
+            return found[0] if found else ""
+        a, b = self.protocol, other.protocol  # all that a result without those hashes can tell
+        if (a.tables, a.folds, a.split_seed) != (b.tables, b.folds, b.split_seed):
+            return "tables or splits"
+        tested = self.card.test and other.card.test
+        tasks = self.tasks.keys() & other.tasks.keys() if tested else ()
+        return "test rows" if any(self.labelled(t) != other.labelled(t) for t in tasks) else ""
 
     @cached_property
-    def utterances(self) -> list[dict[str, Any]]:
-        return read_json(self.file("utterances.json"))
+    def utterances(self) -> list[ScoredUtterance]:
+        data = self.file("utterances.json").read_bytes()
+        return TypeAdapter(list[ScoredUtterance]).validate_json(data)
 
     def labelled(self, task: str) -> set[tuple[str, ...]]:
         """Each test row of a task: its id, its dialogue and its labels."""
-        rows = (row for row in self.utterances if row["labels"].get(task))
-        return {(row["id"], row["dialogue"], *sorted(row["labels"][task])) for row in rows}
+        rows = (row for row in self.utterances if task in row.labels)
+        return {(row.id, row.dialogue, *sorted(row.labels[task])) for row in rows}
 
     def file(self, name: str) -> Path:
         if not (path := self.folder / name).is_file():
-            raise UserError(f"{path} is missing. Delete {self.path} and build it again.")
+            raise UserError(f"{path} is missing. Build {self.path} again.")
         return path
 
     def answers(self, task: str) -> Answers:
-        names, multilabel = self.tasks[task]["names"], self.tasks[task]["multilabel"]
-        kept = [i for i, row in enumerate(self.utterances) if row["labels"].get(task)]
+        kind, rows = self.tasks[task].kind, [row for row in self.utterances if task in row.labels]
+        columns = [as_text(f"{task}_p_{name}") for name in kind.names]
         predicted, probabilities = [], []
         for seed in self.seeds:
             path = self.file(f"seed{seed}/predictions.csv")
             with path.open(newline="", encoding="utf-8") as file:
-                lines = list(csv.DictReader(file))
+                lines = {line.get("id"): line for line in csv.DictReader(file)}
             try:
-                if [line["id"] for line in lines] != [as_text(u["id"]) for u in self.utterances]:
-                    raise DamagedError(self.path)
-                cells = [as_typed(lines[i][as_text(f"{task}_predicted")]) for i in kept]
-                chosen = [cell.split("|") if multilabel and cell else [cell] for cell in cells]
+                said = [lines[as_text(row.id)] for row in rows]
+                cells = [as_typed(line[as_text(f"{task}_predicted")]) for line in said]
+                labels = [cell.split("|") if cell else None for cell in cells]
                 # `encode` reads no label as unknown, but here it is an answer.
-                codes = encode([c if any(c) else None for c in chosen], names, multilabel)
-                columns = [as_text(f"{task}_p_{name}") for name in names]
-                probabilities.append([[float(lines[i][c]) for c in columns] for i in kept])
+                predicted.append(kind.encode(labels).clip(min=0))
+                probabilities.append([[float(line[column]) for column in columns] for line in said])
             except (KeyError, ValueError, TypeError) as error:
                 raise DamagedError(self.path) from error
-            predicted.append(codes.clip(min=0))
-        rows = [self.utterances[i] for i in kept]
-        truth = encode([row["labels"][task] for row in rows], names, multilabel)
+        truth = kind.encode([row.labels[task] for row in rows])
         return Answers(rows, truth, np.array(predicted), np.array(probabilities))
 
 
 def as_typed(cell: str) -> str:
     """Undo the apostrophe that guards a spreadsheet."""
     return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
+
+
+def results_on_disk() -> list[Result]:
+    """A user's own files are passed over, and so is a copy of a result under another name."""
+    found = []
+    for path in sorted([*Path("results").glob("*_*.json"), *Path("results/dev").glob("*_*.json")]):
+        with suppress(UserError, OSError):
+            result = Result(path)
+            if path.stem == f"{result.corpus}_{result.model}":
+                found.append(result)
+    return found
 
 
 def find(name: str) -> Result:

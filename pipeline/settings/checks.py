@@ -22,11 +22,9 @@ def validate(kind: type[Kind], values: dict[str, Any], where: str = "") -> Kind:
 def respell(annotation: Any, value: Any) -> Any:
     """Match fixed choices without regard to case, and take one item for a list of one."""
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if (
-        isinstance(value, dict)
-        and isinstance(annotation, type)
-        and issubclass(annotation, BaseModel)
-    ):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel) and not origin:
+        if not isinstance(value, dict):
+            return {} if value is None else value  # a heading with nothing under it
         fields = annotation.model_fields
         return {k: respell(fields[k].annotation, v) if k in fields else v for k, v in value.items()}
     if origin is Literal and isinstance(value, str):
@@ -34,7 +32,7 @@ def respell(annotation: Any, value: Any) -> Any:
     if origin is list and value is not None:
         return [respell(arguments[0], v) for v in (value if isinstance(value, list) else [value])]
     if type(None) in arguments:
-        return respell(arguments[0], value)
+        return None if value is None else respell(arguments[0], value)
     return value
 
 

@@ -1,5 +1,6 @@
 """Reading settings as people type them, and laying one set over another."""
 
+import json
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def tidy(values: dict[Any, Any], names: bool = False) -> dict[str, Any]:
     """Lower-case the keys. `--config` passes a nested null as text, so restore those too."""
     result: dict[str, Any] = {}
     for typed, value in values.items():
-        key = str(typed) if names else str(typed).strip().lower()
+        key = str(typed) if names else str(typed).strip().lower().replace("optimiser", "optimizer")
         if isinstance(value, dict) and (names or key not in VERBATIM):
             value = tidy(value, names=not names and key in NAMED)
         elif value is None and (names or key in NAMED):
@@ -61,3 +62,29 @@ def merge(*layers: dict[str, Any]) -> dict[str, Any]:
                 value = merge(below, value or {})
             result[key] = value
     return result
+
+
+def flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted key."""
+    found: dict[str, Any] = {}
+    for key, value in values.items():
+        nested = isinstance(value, dict) and value
+        found |= flat(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return found
+
+
+def spelt(value: Any) -> str:
+    """A value as the settings spell it."""
+    if isinstance(value, float):
+        return f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    old, new = flat(before), flat(now)
+    # Only `options` can gain or lose a key by the user's doing, and not by an upgrade.
+    keys = (k for k in old | new if (k in old and k in new) or "options" in k.split(".")[:-1])
+    pairs = {key: (old.get(key, "unset"), new.get(key, "unset")) for key in keys}
+    return [
+        f"{key} was {spelt(a)} and is now {spelt(b)}" for key, (a, b) in pairs.items() if a != b
+    ]

@@ -1,27 +1,33 @@
 """A project's settings, as they apply to each corpus."""
 
+import json
 import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializeAsAny,
+    field_validator,
+)
 
-from affectflow.models.section import Section
-from affectflow.pipeline.corpora.settings import CorpusSettings
+from affectflow.models import MODELS
+from affectflow.models.settings import MODALITIES, Modality, ModelSettings, Section
+from affectflow.pipeline.classes import NamedClass, built_in, named_class
+from affectflow.pipeline.corpora import reader_settings
+from affectflow.pipeline.corpora.reader import CorpusSettings
 from affectflow.pipeline.errors import SettingsError
+from affectflow.pipeline.extractors import EXTRACTORS
+from affectflow.pipeline.extractors.settings import ExtractorSettings, FaceSettings
 from affectflow.pipeline.files import PACKAGE
 from affectflow.pipeline.media.settings import AudioSettings, VideoSettings
 from affectflow.pipeline.settings import layers
 from affectflow.pipeline.settings.checks import nearest, validate
-from affectflow.pipeline.settings.extractors import (
-    EXTRACTORS,
-    CustomExtractorSettings,
-    ExtractorSettings,
-    Modality,
-)
-from affectflow.pipeline.settings.models import MODELS, CustomModel, ModelSettings
 from affectflow.pipeline.settings.studies import StudySettings
 
 DEFAULTS = PACKAGE / "config/config.yaml"
@@ -31,7 +37,49 @@ NAME = r"[A-Za-z0-9][A-Za-z0-9-]*"  # of a model or an extractor
 WHOLE_PROJECT = {"device", "precision"}
 
 
+def as_json(options: dict[str, Any]) -> dict[str, Any]:
+    """As a job and a stored card will hold them. A date becomes text, and infinity is refused."""
+    return json.loads(json.dumps(options, default=str, allow_nan=False))
+
+
+Options = Annotated[dict[str, Any], AfterValidator(as_json)]
+
+
+class UserModelSettings(ModelSettings):
+    code: str = Field(alias="class")  # "file.py:Class" or "module:Class"
+    options: Options = {}
+
+    def architecture(self) -> dict[str, Any]:
+        return self.options
+
+
+class UserExtractorSettings(FaceSettings):
+    modality: Modality
+    code: str = Field(alias="class")
+    options: Options = {}
+
+
+class ChosenModel(NamedTuple):
+    """What a name under `models` comes to."""
+
+    name: str
+    code: str
+    settings: ModelSettings
+
+
+class ChosenExtractor(NamedTuple):
+    name: str
+    code: str
+    settings: ExtractorSettings
+    default_weights: bool  # `language` chose them, and the user did not
+
+    def named_class(self) -> NamedClass:
+        return named_class(self.code, getattr(self.settings, "options", None))
+
+
 class Settings(Section):
+    """As they apply to one corpus. config/config.yaml has the defaults of the plain values."""
+
     size: Literal["full", "small"]
     seeds: list[NonNegativeInt] = Field(min_length=1)
     folds: NonNegativeInt
@@ -46,6 +94,7 @@ class Settings(Section):
     extractors: dict[str, dict[str, Any]]
     models: dict[str, dict[str, Any]]
     studies: StudySettings
+    corpus: SerializeAsAny[CorpusSettings]  # the keys under `corpora.{name}` that its reader takes
 
     @field_validator("seeds")
     @classmethod
@@ -67,40 +116,38 @@ class Settings(Section):
         code = language.lower().partition("-")[0]
         return {"english": "en", "chinese": "zh", "mandarin": "zh"}.get(code, code)
 
-    def extractor(self, name: str) -> ExtractorSettings:
-        root, values = inherit("extractors", self.extractors, name, EXTRACTORS)
-        kind = CustomExtractorSettings if "class" in values else EXTRACTORS[root]
+    def extractor(self, name: str) -> ChosenExtractor:
+        code, values = inherit("extractors", self.extractors, name, EXTRACTORS)
+        kind = UserExtractorSettings if "class" in values else built_in(code).settings
         settings = validate(kind, values, f"extractors.{name}")
-        settings.fill_defaults(self.size, self.language)
-        return settings
+        defaults = settings.defaults(self.size, self.language)
+        unset = {key: value for key, value in defaults.items() if not getattr(settings, key)}
+        return ChosenExtractor(name, code, settings.model_copy(update=unset), "weights" in unset)
 
-    def names_weights(self, name: str) -> bool:
-        """Whether the user chose this extractor's weights or code, rather than `language`."""
-        values = inherit("extractors", self.extractors, name, EXTRACTORS)[1]
-        return bool(values.get("weights") or values.get("class"))
-
-    def model(self, name: str) -> ModelSettings:
-        root, values = inherit("models", self.studies.with_variant(self.models, name), name, MODELS)
-        kind = CustomModel if "class" in values else MODELS[root]
-        return validate(kind, values, f"models.{name}")
-
-    def check_variants(self) -> None:
-        reads = {name: self.extractor(name).input for name in self.extractors}
-        for name in self.models:
-            model = self.model(name)
-            for modality in ("text", "audio", "video"):
-                if reads.get(chosen := getattr(model, modality)) != modality:
-                    fitting = [other for other in reads if reads[other] == modality]
-                    raise SettingsError(
-                        f"`models.{name}.{modality}` is `{chosen}`, which is not an extractor of "
-                        f"{modality}. {nearest(chosen, fitting)}"
-                    )
+    def model(self, name: str) -> ChosenModel:
+        code, values = inherit("models", self.studies.with_variant(self.models, name), name, MODELS)
+        kind = UserModelSettings if "class" in values else built_in(code).settings
+        settings = validate(kind, values, f"models.{name}")
+        for modality in MODALITIES:
+            chosen = getattr(settings, modality)
+            if (
+                chosen not in self.extractors
+                or self.extractor(chosen).settings.modality != modality
+            ):
+                fitting = [
+                    e for e in self.extractors if self.extractor(e).settings.modality == modality
+                ]
+                raise SettingsError(
+                    f"`models.{name}.{modality}` is `{chosen}`, which is not an extractor of "
+                    f"{modality}. {nearest(chosen, fitting)}"
+                )
+        return ChosenModel(name, code, settings)
 
 
 def inherit(
-    section: str, table: dict[str, dict[str, Any]], name: str, built_in: Iterable[str]
+    section: str, table: dict[str, dict[str, Any]], name: str, classes: dict[str, str]
 ) -> tuple[str, dict[str, Any]]:
-    """A variant's values over those of its `base`, and the name at the root of that chain."""
+    """A variant's class, and its values over those of its `base`."""
     chain: list[str] = []
     link: Any = name
     while link is not None:
@@ -114,12 +161,14 @@ def inherit(
         link = table[link].get("base")
     values = layers.merge(*(table[link] for link in reversed(chain)))
     values.pop("base", None)
-    if "class" not in values and chain[-1] not in built_in:
+    if values.get("class") is None:
+        values.pop("class", None)
+    if "class" not in values and chain[-1] not in classes:
         raise SettingsError(
             f"`{section}.{chain[-1]}` is not built in, so it needs a `base` or a `class`. "
-            + nearest(chain[-1], built_in)
+            + nearest(chain[-1], classes)
         )
-    return chain[-1], values
+    return values.get("class") or classes[chain[-1]], values
 
 
 class Project:
@@ -131,33 +180,46 @@ class Project:
     def __init__(self, files: Iterable[Path] = (), values: dict[str, Any] | None = None) -> None:
         local = [LOCAL] if LOCAL.exists() and not LOCAL.samefile(DEFAULTS) else []
         given = [*map(layers.read, [*local, *files]), layers.tidy(values or {})]
-        self.layers = [layers.read(STUDIES), layers.read(DEFAULTS), *given]
+        empty: dict[str, Any] = {"audio": {}, "video": {}}
+        empty |= {"models": {n: {} for n in MODELS}, "extractors": {n: {} for n in EXTRACTORS}}
+        self.layers = [empty, layers.read(STUDIES), layers.read(DEFAULTS), *given]
         self.of = cache(self._of)
-        self.top = self.of(None)[0]
-        self.top.check_variants()
-        for name in {name for layer in given for name in layer.get("corpora", {})}:
-            self.of(name)[0].check_variants()
+        self.top = self.of("")
+        for layer in given:  # a mistake stops the run, whether or not its targets need that part
+            for corpus, section in {"": layer, **layer.get("corpora", {})}.items():
+                settings = self.of(corpus)
+                for name in section.get("extractors", {}):
+                    settings.extractor(name)
+                for name in section.get("models", {}):
+                    settings.model(name)
 
-    def _of(self, corpus: str | None) -> tuple[Settings, CorpusSettings]:
-        stack = []
+    @property
+    def corpora(self) -> list[str]:
+        """Those that have a section of their own."""
+        return sorted({name for layer in self.layers for name in layer.get("corpora", {})})
+
+    def _of(self, corpus: str) -> Settings:
+        general, stack = Settings.model_fields.keys() - {"corpus"}, []
         for layer in self.layers:
             sections = layer.get("corpora", {})
             if not isinstance(sections, dict) or not all(
                 isinstance(section, dict) for section in sections.values()
             ):
                 raise SettingsError("`corpora` holds a section per corpus: `meld: {path: …}`.")
-            own = sections.get(corpus, {})
-            if misplaced := WHOLE_PROJECT & set(own):
+            if misplaced := WHOLE_PROJECT & set(sections.get(corpus, {})):
                 raise SettingsError(f"`{min(misplaced)}` is set at the top level, not per corpus.")
-            known = [*Settings.model_fields, *CorpusSettings.model_fields]
-            for where, keys, valid in (
-                ("", layer, [*Settings.model_fields, "corpora"]),
-                (f"corpora.{corpus}.", own, known),
-            ):
-                for key in sorted(set(keys) - set(valid)):
-                    raise SettingsError(f"`{where}{key}` is not a setting. {nearest(key, valid)}")
-            stack += [layer, own]
+            if key := min(layer.keys() - general - {"corpora"}, default=None):
+                raise SettingsError(
+                    f"`{key}` is not a setting. {nearest(key, [*general, 'corpora'])}"
+                )
+            stack += [layer, sections.get(corpus, {})]
         values = layers.merge(*stack)
-        general = {key: values[key] for key in Settings.model_fields}
-        reading = {key: values[key] for key in CorpusSettings.model_fields if key in values}
-        return validate(Settings, general), validate(CorpusSettings, reading, f"corpora.{corpus}")
+        reading = {key: values.pop(key) for key in values.keys() - general}
+        reading.pop("corpora", None)
+        kind = reader_settings(corpus, reading)
+        known = [*general, *(field.alias or name for name, field in kind.model_fields.items())]
+        if key := min(reading.keys() - known, default=None):
+            raise SettingsError(
+                f"`corpora.{corpus}.{key}` is not a setting of this corpus. {nearest(key, known)}"
+            )
+        return validate(Settings, values | {"corpus": validate(kind, reading, f"corpora.{corpus}")})

@@ -1,11 +1,11 @@
 """Which models are compared, and the variants that ablations and sweeps derive from each."""
 
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
 
-from affectflow.models.section import Section
+from affectflow.models.settings import Section
 from affectflow.pipeline.errors import SettingsError
 from affectflow.pipeline.settings.checks import nearest, validate
 
@@ -19,7 +19,7 @@ Models = dict[str, dict[str, Any]]
 class Ablation(Section):
     title: str = ""
     changes: dict[str, Any] = Field(default_factory=dict, alias="set")
-    needs: list[Need] = Field(default_factory=list)
+    needs: list[Need] = []
     enabled: bool = True
 
 
@@ -27,20 +27,23 @@ class Sweep(Section):
     values: list[bool | int | float | str]
     title: str = ""
     metric: Literal["weighted_f1", "accuracy", "macro_f1"] = "weighted_f1"
-    needs: list[Need] = Field(default_factory=list)
+    needs: list[Need] = []
+
+    def variants(self, setting: str) -> dict[str, dict[str, Any]]:
+        """The changes that each value makes, by the name of its variant."""
+        found = {}
+        for value in self.values:
+            changes: Any = value
+            for key in reversed(setting.split(".")):
+                changes = {key: changes}
+            found[slug(f"{setting}-{str(value).replace('.', 'p')}")] = changes
+        return found
 
 
 class Bootstrap(Section):
     resamples: int = Field(2000, ge=100)
     level: float = Field(0.95, gt=0, lt=1)
     seed: NonNegativeInt = 0
-
-
-class Point(NamedTuple):
-    """One value of a sweep, as a variant."""
-
-    name: str
-    changes: dict[str, Any]
 
 
 class StudySettings(Section):
@@ -80,7 +83,7 @@ class StudySettings(Section):
             return models
         variants = {key: found.changes for key, found in self.ablations_of(models, base).items()}
         for setting, sweep in self.sweeps_of(models, base).items():
-            variants |= dict(point(setting, value) for value in sweep.values)
+            variants |= sweep.variants(setting)
         if variant not in variants:
             hint = nearest(variant, variants) if variants else "Add it under `studies.ablations`."
             raise SettingsError(f"`{base}` has no ablation or sweep point `{variant}`. {hint}")
@@ -97,13 +100,6 @@ def inherited(entries: dict[str, dict[str, Any]], models: Models, model: str) ->
     for name in reversed(chain):
         found |= entries.get(name.lower(), {})
     return found | {k: v for k, v in entries.get(EVERY_MODEL, {}).items() if k not in found}
-
-
-def point(setting: str, value: Any) -> Point:
-    changes = value
-    for key in reversed(setting.split(".")):
-        changes = {key: changes}
-    return Point(slug(f"{setting}-{str(value).replace('.', 'p')}"), changes)
 
 
 def slug(text: str) -> str:

@@ -1,111 +1,147 @@
-"""One model on one split of a corpus: what all its seeds share, and the run of each."""
+"""One model on one split of a corpus: what all its seeds share, and the training of each."""
 
-import copy
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from safetensors.numpy import save_file
+import torch
+from torch import Tensor, nn
 
-from affectflow.models.base import Model
-from affectflow.pipeline.classes import load_class
+from affectflow.models.base import Batch, Labels, Model
+from affectflow.models.settings import Training
+from affectflow.pipeline.compute.runtime import Runtime
+from affectflow.pipeline.corpora.corpus import SPLITS, Example, LabelSet
 from affectflow.pipeline.errors import CorpusError
-from affectflow.pipeline.files import WORK, write_json
-from affectflow.pipeline.provenance import versions
-from affectflow.pipeline.runtime import Runtime
-from affectflow.pipeline.settings.models import Training
-from affectflow.pipeline.store import Store
-from affectflow.pipeline.training.checkpoint import Checkpoint, seed_epoch
-from affectflow.pipeline.training.data import Column, Dataset, as_rows
-from affectflow.pipeline.training.inference import fit_temperature, infer
-from affectflow.pipeline.training.labels import encode
-from affectflow.pipeline.training.metrics import known
-from affectflow.pipeline.training.scaler import Scaler
-from affectflow.pipeline.training.trained import Trained, build_network
-from affectflow.pipeline.training.trainer import Problem, Trainer, Turn, best_epoch
+from affectflow.pipeline.features.dataset import Dataset, Features, fit_scaler
+from affectflow.pipeline.files import WORK
+from affectflow.pipeline.training.card import ModelCard, TaskCard
+from affectflow.pipeline.training.history import Epoch, Evaluation, best_epoch
+from affectflow.pipeline.training.metrics import TRACKED
+from affectflow.pipeline.training.model import TrainedModel
+from affectflow.pipeline.training.tasks import TaskKind, task_kind
+from affectflow.pipeline.training.trainer import Objective, Trainer, seed_epoch
+
+TEMPERATURES = np.geomspace(0.25, 16, 121)
 
 
 class Experiment:
-    def __init__(self, recipe: dict[str, Any], table: list[Any], stores: dict[str, Store]) -> None:
-        """Each row of `table` has an id, a split, a dialogue, a speaker and a label per task."""
-        self.ids, splits, dialogues, speakers, labels = zip(*table, strict=True)
-        rows = {s: [i for i, x in enumerate(splits) if x == s] for s in ("train", "dev", "test")}
-        self.settings = Training(**recipe["training"])
-        self.sequences = load_class(recipe["code"], Model).sequences
-        self.scalers: dict[str, Scaler] = {}
-        columns = {}
-        for modality, store in stores.items():
-            if scaler := Scaler.fit(self.read(store, (self.ids[i] for i in rows["train"]))):
-                self.scalers[modality] = scaler
-                columns[modality] = self.column(store, scaler)
-        if not columns:
-            raise CorpusError(
-                f"No train utterance has {' or '.join(stores)} features. The files under "
-                "features/ give the reasons; add another modality or mend the media."
-            )
-        encoded = {
-            name: encode([row[i] for row in labels], **task)
-            for i, (name, task) in enumerate(recipe["tasks"].items())
-        }
-        tasks = {
-            name: task | class_balance(encoded[name][rows["train"]], task, self.settings)
-            for name, task in recipe["tasks"].items()
-        }
-        priors = {name: task["prior"] for name, task in tasks.items()}
-        self.problem = Problem(Dataset(columns, dialogues, speakers), rows, encoded, priors)
-        self.card = {
-            **recipe,
-            "tasks": tasks,
-            "widths": {modality: column.width for modality, column in columns.items()},
-            "extractors": {modality: stores[modality].shards[0].settings for modality in columns},
-            "versions": versions(),
-        }
+    """Everything here is fitted on train. Test examples come without their labels."""
 
-    def read(self, store: Store, ids: Iterable[str]) -> Iterator[np.ndarray]:
-        return (as_rows(store[name], self.sequences) for name in ids if name in store)
-
-    def column(self, store: Store, scaler: Scaler) -> Column:
-        lengths = [store.rows(name) if self.sequences else int(name in store) for name in self.ids]
-        scaled = (scaler(rows) for rows in self.read(store, self.ids))
-        return Column(scaled, lengths, len(scaler.mean), WORK)
-
-    def run(
-        self, seed: int, runtime: Runtime, checkpoint: Checkpoint, turn: Turn, folder: Path
+    def __init__(
+        self,
+        model_class: type[Model],
+        examples: Sequence[Example],
+        tasks: Mapping[str, LabelSet],
+        features: Mapping[str, Features],
+        settings: Training,
     ) -> None:
-        """Train one seed, calibrate it on dev, and save it with its dev and test probabilities."""
-        problem, card = self.problem, copy.deepcopy(self.card)
-        seed_epoch(seed, 0)
-        network = build_network(card)
-        history = Trainer(network, problem, self.settings, runtime).fit(seed, checkpoint, turn)
-        card |= {"seed": seed, "epoch": best_epoch(history), "device": runtime.describe()}
-        with turn(len(history), len(history)):
-            held_out = {part: problem.rows[part] for part in ("dev", "test")}
-            logits = {
-                part: infer(network, problem.data, rows, problem.priors)[0]
-                for part, rows in held_out.items()
-            }
-        answered = {part: problem.data.has_input[rows] for part, rows in held_out.items()}
-        for name, task in card["tasks"].items():
-            truth = problem.labels[name][held_out["dev"]][answered["dev"]]
-            task["temperature"] = fit_temperature(logits["dev"][name][answered["dev"]], truth)
-        trained = Trained(card, network, self.scalers)
-        answers = {
-            f"{part}/{name}": values
-            for part in held_out
-            for name, values in trained.calibrated(logits[part], answered[part]).items()
+        self.model_class, sequences = model_class, model_class.sequences
+        self.positions = {s: [i for i, x in enumerate(examples) if x.split == s] for s in SPLITS}
+        train = self.positions["train"]
+        self.scalers = {
+            modality: scaler
+            for modality, arrays in features.items()
+            if (scaler := fit_scaler(arrays, (examples[i].id for i in train), sequences))
         }
-        trained.save(folder)
-        save_file(answers, folder / "probabilities.safetensors")
-        write_json(folder / "ids.json", {p: [self.ids[i] for i in r] for p, r in held_out.items()})
-        write_json(folder / "history.json", history)
+        if not self.scalers:
+            raise without_features("train")
+        self.widths = {modality: len(scaler.mean) for modality, scaler in self.scalers.items()}
+        self.data = Dataset(examples, features, self.scalers, sequences, scratch=WORK)
+        self.labels, self.tasks = {}, {}
+        for name, label_set in tasks.items():
+            kind = task_kind(*label_set)
+            self.labels[name] = kind.encode([example.labels.get(name) for example in examples])
+            known = self.labels[name][train][kind.known(self.labels[name][train])]
+            count = max(1, len(known))
+            prior = kind.indicators(known).sum(0) / count
+            weights = kind.balanced_weights(prior.clip(min=1 / count)).tolist()
+            self.tasks[name] = TaskCard(
+                **label_set._asdict(),
+                prior=prior.tolist(),
+                weights=weights if settings.class_weights == "balanced" else None,
+            )
+        self.usable = self.data.has_input & [bool(x.labels.keys() & tasks) for x in examples]
+        for split in ("train", "dev"):
+            if not self.usable[self.positions[split]].any():
+                raise without_features(split)
+
+    def train(
+        self, card: ModelCard, runtime: Runtime, title: str, checkpoint: Path | None = None
+    ) -> tuple[TrainedModel, list[Epoch]]:
+        """Train the card's seed, and calibrate it on dev."""
+        seed_epoch(card.seed, 0)
+        model = TrainedModel(card, self.model_class, self.scalers)
+        trainer = Trainer(ModelTraining(model, self, runtime), card.training, runtime)
+        history = trainer.fit(card.seed, title, checkpoint)
+        dev = self.positions["dev"]
+        logits, answered = model.infer(self.data, dev).logits, self.data.has_input[dev]
+        tasks = {
+            name: task.replace(
+                temperature=fit_temperature(
+                    task.kind, self.labels[name][dev][answered], logits[name][answered]
+                )
+            )
+            for name, task in card.tasks.items()
+        }
+        model.card = card.replace(tasks=tasks, epoch=best_epoch(history), device=runtime.describe())
+        return model, history
 
 
-def class_balance(labels: np.ndarray, task: dict[str, Any], settings: Training) -> dict[str, Any]:
-    """The class frequencies of train, and the class weights that the settings ask for."""
-    labels = labels[known(labels)]
-    total, classes = max(1, len(labels)), len(task["names"])
-    counts = labels.sum(0) if task["multilabel"] else np.bincount(labels, minlength=classes)
-    balanced = (total - counts if task["multilabel"] else total / classes) / np.maximum(counts, 1)
-    weights = balanced.tolist() if settings.class_weights == "balanced" else None
-    return {"prior": (counts / total).tolist(), "weights": weights}
+class ModelTraining(Objective[tuple[Batch, Labels]]):
+    network: Model
+
+    def __init__(self, model: TrainedModel, experiment: Experiment, runtime: Runtime) -> None:
+        self.model, self.experiment, self.runtime = model, experiment, runtime
+        self.network, self.settings = model.network.to(runtime.device), model.card.training
+        self.data = data = experiment.data
+        for rows in data.modalities.values():
+            rows.move(runtime.device)
+        self.labels = {name: torch.tensor(labels) for name, labels in experiment.labels.items()}
+        for labels in self.labels.values():
+            labels[torch.from_numpy(~data.has_input)] = -1
+        units = data.units(experiment.positions["train"], self.network.context)
+        self.units = [unit for unit in units if experiment.usable[unit].any()]
+        self.steps_per_epoch = math.ceil(len(self.units) / self.settings.batch_size)
+
+    def batches(self, epoch: int) -> Iterator[tuple[Batch, Labels]]:
+        device = self.runtime.device
+        for chosen in torch.randperm(len(self.units)).split(self.settings.batch_size):
+            units = [self.units[i] for i in chosen.tolist()]
+            batch, index = self.data.batch(units, device, self.runtime.dtype)
+            yield batch, {n: x[index].to(device, non_blocking=True) for n, x in self.labels.items()}
+
+    def loss(self, batch: tuple[Batch, Labels]) -> dict[str, Tensor]:
+        return self.network.loss(*batch)
+
+    def clip_groups(self) -> Iterable[Iterable[nn.Parameter]]:
+        return self.network.clip_groups()
+
+    def evaluate(self) -> Evaluation:
+        positions = self.experiment.positions["dev"]
+        logits, watched = self.model.infer(self.data, positions)
+        dev, merits, loss = {}, [], 0.0
+        for name, task in self.model.card.tasks.items():
+            kind, labels = task.kind, self.experiment.labels[name][positions]
+            total = kind.total(labels, kind.probabilities(logits[name]))
+            dev[name] = {metric: float(score(total)) for metric, score in TRACKED.items()}
+            merits.append(kind.merit(total, TRACKED[self.settings.select]))
+            loss += kind.log_loss(labels, logits[name])
+        score = (
+            math.prod(merits) if self.settings.combine == "product" else sum(merits) / len(merits)
+        )
+        return Evaluation(score=score, dev_loss=loss, dev=dev, watched=watched)
+
+
+def fit_temperature(kind: TaskKind, labels: np.ndarray, logits: np.ndarray) -> float:
+    """The divisor of the logits with the lowest log loss. It changes no predicted label."""
+    if not kind.known(labels).any():
+        return 1.0
+    return float(min(TEMPERATURES, key=lambda t: kind.log_loss(labels, logits / t)))
+
+
+def without_features(split: str) -> CorpusError:
+    return CorpusError(
+        f"No {split} utterance has both a label and features. The files under features/ give the "
+        "reasons; add another modality or mend the media."
+    )

@@ -1,144 +1,186 @@
-"""The one training loop. It sees train and dev, and keeps the epoch that is best on dev."""
+"""The one training loop, for models and for fine-tuned encoders alike.
+
+It keeps the epoch that is best on dev, and resumes from its checkpoint to the very same weights.
+"""
 
 import math
+import pickle
+import time
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
-import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from affectflow.models.base import Model
+from affectflow.models.settings import Optimization
+from affectflow.pipeline.compute.progress import progress
+from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.errors import UserError
-from affectflow.pipeline.runtime import Runtime
-from affectflow.pipeline.settings.models import Training
-from affectflow.pipeline.training import metrics
-from affectflow.pipeline.training.checkpoint import Checkpoint, seed_epoch, snapshot
-from affectflow.pipeline.training.data import Dataset
-from affectflow.pipeline.training.inference import infer, log_loss, probabilities
+from affectflow.pipeline.files import replacing
+from affectflow.pipeline.training.history import Epoch, Evaluation, best_epoch
 
-History = list[dict[str, Any]]
-Turn = Callable[[int, int], AbstractContextManager[None]]  # entered with each epoch and the last
+SAVE_AFTER_SECONDS = 20.0  # shorter work is cheaper to redo than to save
+LARGE_BYTES = 10**8  # a network with more weights than this waits longer, in proportion
+
+BatchT = TypeVar("BatchT")
 
 
-@dataclass
-class Problem:
-    data: Dataset
-    rows: dict[str, list[int]]  # by split
-    labels: dict[str, np.ndarray]  # by task, for every row; -1 throughout the test split
-    priors: dict[str, list[float]]  # by task: the class frequencies of train
+class Objective(ABC, Generic[BatchT]):
+    """A network on its device, with the train and dev data that it learns from."""
+
+    network: nn.Module
+    steps_per_epoch: int
+
+    @abstractmethod
+    def batches(self, epoch: int) -> Iterable[BatchT]: ...
+
+    @abstractmethod
+    def loss(self, batch: BatchT) -> dict[str, Tensor]:
+        """Scalars: "loss" is minimised, and the others are logged."""
+
+    @abstractmethod
+    def evaluate(self) -> Evaluation: ...
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """As PyTorch's optimisers take them."""
+        return [{"params": list(self.network.parameters())}]
+
+    def clip_groups(self) -> Iterable[Iterable[nn.Parameter]]:
+        return [self.network.parameters()]
 
 
 class Trainer:
-    def __init__(
-        self, model: Model, problem: Problem, settings: Training, runtime: Runtime
-    ) -> None:
-        self.model, self.problem, self.settings, self.runtime = model, problem, settings, runtime
-        model.to(runtime.device)
-        for column in problem.data.columns.values():
-            column.move(runtime.device)
-        self.optimiser = torch.optim.Adam(
-            model.parameters(), settings.lr, settings.betas, 1e-8, settings.weight_decay, fused=True
-        )
-        self.clip_groups = [list(group) for group in model.clip_groups()]
-        self.labels = {name: torch.tensor(values) for name, values in problem.labels.items()}
-        for values in self.labels.values():
-            values[torch.from_numpy(~problem.data.has_input)] = -1
-        labelled = np.any([metrics.known(v.numpy()) for v in self.labels.values()], axis=0)
-        units = problem.data.units(problem.rows["train"], model.context)
-        self.units = [unit for unit in units if labelled[unit].any()]
-        for split in ("train", "dev"):
-            if not labelled[problem.rows[split]].any():
-                raise UserError(
-                    f"No {split} utterance has both a label and features. The files under "
-                    "features/ give the reasons; add another modality or mend the media."
-                )
+    def __init__(self, objective: Objective, settings: Optimization, runtime: Runtime) -> None:
+        self.objective, self.settings, self.runtime = objective, settings, runtime
+        self.network = objective.network
+        self.optimizer = make_optimizer(objective.parameter_groups(), settings)
+        self.peak_lrs = [group["lr"] for group in self.optimizer.param_groups]
+        self.clip_groups = [list(group) for group in objective.clip_groups()]
+        self.history: list[Epoch] = []
+        self.best: dict[str, Tensor] = {}
+        self.saved_at = time.monotonic()
 
-    def fit(self, seed: int, checkpoint: Checkpoint, turn: Turn) -> History:
-        """Train, leave the model at its best epoch, and return what each epoch measured."""
-        history: History = []
-        best: dict[str, torch.Tensor] = {}
-        if state := checkpoint.load():
-            self.model.load_state_dict(state["model"])
-            self.optimiser.load_state_dict(state["optimiser"])
-            history, best = state["history"], state["best"]
-        while len(history) < self.horizon(history):
-            epoch = len(history) + 1
-            with turn(epoch, self.horizon(history)):
+    def fit(self, seed: int, title: str, checkpoint: Path | None = None) -> list[Epoch]:
+        """Train, leave the network at its best epoch, and return what each epoch measured."""
+        if checkpoint:
+            self.resume(checkpoint)
+        steps, history = self.objective.steps_per_epoch, self.history
+        with progress(title, self.last_epoch() * steps, "steps", len(history) * steps) as bar:
+            while len(history) < self.last_epoch():
+                epoch, logged = len(history) + 1, defaultdict(list)
                 seed_epoch(seed, epoch)
-                rate = self.settings.lr * rate_factor(self.settings.schedule, history)
-                losses = self.train_epoch(rate)
-                history.append({"epoch": epoch, "lr": rate, "train": losses, **self.evaluate()})
-                if best_epoch(history) == epoch:
-                    best = snapshot(self.model)
-                live = {"model": self.model.state_dict(), "optimiser": self.optimiser.state_dict()}
-                checkpoint.save({**live, "history": history, "best": best})
-        self.model.load_state_dict(best)
+                self.network.train()
+                for step, batch in enumerate(self.objective.batches(epoch), len(history) * steps):
+                    factor = lr_factor(self.settings, history, step + 1, steps)
+                    for name, value in self.step(batch, factor).items():
+                        logged[name].append(value.detach())  # read later, so a GPU never waits
+                    bar.update()
+                self.finish_epoch(self.settings.lr * factor, logged)
+                bar.total = self.last_epoch() * steps
+                bar.set_postfix_str(f"epoch {epoch}: dev {history[-1].score:.2f}", refresh=False)
+                if checkpoint and epoch < self.last_epoch():
+                    self.save(checkpoint)
+        self.network.load_state_dict(self.best)
         return history
 
-    def horizon(self, history: History) -> int:
-        """The last epoch, unless a later one turns out better on dev."""
+    def last_epoch(self) -> int:
+        """Where training stops, unless a later epoch turns out better on dev."""
         settings = self.settings
         if not settings.patience:
             return settings.epochs
-        least = math.ceil(settings.min_steps / math.ceil(len(self.units) / settings.batch_size))
-        best = best_epoch(history) if history else 1
+        least = math.ceil(settings.min_steps / self.objective.steps_per_epoch)
+        best = best_epoch(self.history) if self.history else 1
         return min(settings.epochs, max(least, best + settings.patience))
 
-    def train_epoch(self, rate: float) -> dict[str, float]:
-        device, logged = self.runtime.device, defaultdict(list)
-        self.optimiser.param_groups[0]["lr"] = rate
-        self.model.train()
-        for chosen in torch.randperm(len(self.units)).split(self.settings.batch_size):
-            units = [self.units[i] for i in chosen.tolist()]
-            batch, index = self.problem.data.batch(units, device, self.runtime.dtype)
-            labels = {n: v[index].to(device, non_blocking=True) for n, v in self.labels.items()}
-            with self.runtime.autocast():
-                terms = self.model.loss(batch, labels)
-            terms["loss"].backward()
-            if self.settings.clip:
-                for group in self.clip_groups:
-                    nn.utils.clip_grad_norm_(group, self.settings.clip, foreach=True)
-            self.optimiser.step()
-            self.optimiser.zero_grad()
-            for name, value in terms.items():
-                logged[name].append(value.detach())  # read once an epoch, so a GPU never waits
-        means = {name: torch.stack(values).mean().item() for name, values in logged.items()}
-        if not math.isfinite(means["loss"]):
-            raise UserError("The loss is no longer finite. Lower the model's `lr` or loss weights.")
-        return means
+    def step(self, batch: Any, factor: float) -> dict[str, Tensor]:
+        for group, peak in zip(self.optimizer.param_groups, self.peak_lrs, strict=True):
+            group["lr"] = peak * factor
+        with self.runtime.autocast():
+            terms = self.objective.loss(batch)
+        terms["loss"].backward()
+        for parameters in self.clip_groups if self.settings.clip else []:
+            nn.utils.clip_grad_norm_(parameters, self.settings.clip, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return terms
 
-    def evaluate(self) -> dict[str, Any]:
-        problem, settings = self.problem, self.settings
-        rows = problem.rows["dev"]
-        logits, watched = infer(self.model, problem.data, rows, problem.priors)
-        dev, parts, loss = {}, [], 0.0
-        for name, task in self.model.tasks.items():
-            truth = problem.labels[name][rows]
-            dev[name] = metrics.score(truth, probabilities(logits[name], task.multilabel))
-            del dev[name]["per_class_f1"]
-            parts.append(metrics.selection_score(dev[name], settings.select, task.multilabel))
-            loss += log_loss(logits[name], truth)
-        score = math.prod(parts) if settings.combine == "product" else sum(parts) / len(parts)
-        return {"score": score, "dev_loss": loss, "dev": dev, "watched": watched}
+    def finish_epoch(self, lr: float, logged: dict[str, list[Tensor]]) -> None:
+        losses = {name: torch.stack(values).mean().item() for name, values in logged.items()}
+        if not math.isfinite(losses["loss"]):
+            raise UserError("The loss is no longer finite. Lower `lr` or the loss weights.")
+        self.network.eval()
+        epoch = len(self.history) + 1
+        self.history.append(
+            Epoch(epoch=epoch, lr=lr, train=losses, **dict(self.objective.evaluate()))
+        )
+        if best_epoch(self.history) == epoch:
+            self.best = {}  # first, so that two copies never take memory together
+            self.best = snapshot(self.network)
+
+    def save(self, checkpoint: Path) -> None:
+        weights = self.network.state_dict()
+        size = sum(weight.nbytes for weight in weights.values())
+        if time.monotonic() - self.saved_at < SAVE_AFTER_SECONDS * max(1, size / LARGE_BYTES):
+            return
+        history = [epoch.model_dump() for epoch in self.history]
+        with replacing(checkpoint) as draft, draft.open("wb") as file:
+            torch.save((weights, self.optimizer.state_dict(), self.best, history), file)
+        self.saved_at = time.monotonic()
+
+    def resume(self, checkpoint: Path) -> None:
+        """Without a readable checkpoint, training starts over to the same end."""
+        state = None
+        with suppress(OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+            state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        if state:
+            weights, optimizer, self.best, history = state
+            self.network.load_state_dict(weights)
+            self.optimizer.load_state_dict(optimizer)
+            self.history = [Epoch(**epoch) for epoch in history]
 
 
-def best_epoch(history: History) -> int:
-    """A tie keeps the earlier epoch."""
-    return max(history, key=lambda epoch: epoch["score"])["epoch"]
+def make_optimizer(groups: list[dict[str, Any]], settings: Optimization) -> torch.optim.Optimizer:
+    lr, betas, decay = settings.lr, settings.betas, settings.weight_decay
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, lr, momentum=betas[0], weight_decay=decay)
+    adam = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+    return adam(groups, lr, betas, weight_decay=decay, fused=True)
 
 
-def rate_factor(schedule: str, history: History) -> float:
-    """The next epoch's share of the learning rate. It follows from the history, so it resumes."""
-    if schedule == "decay":
-        return max(0.0, 1 - max(0, len(history) + 1 - 50) / 101)
-    factor, lowest, flat = 1.0, math.inf, 0
-    for epoch in history if schedule == "plateau" else []:
-        flat = 0 if epoch["dev_loss"] < lowest else flat + 1
-        lowest = min(lowest, epoch["dev_loss"])
-        if flat > 10:
-            factor, flat = factor * 0.95, 0
-    return factor
+def lr_factor(settings: Optimization, history: list[Epoch], step: int, per_epoch: int) -> float:
+    """The share of the learning rate at a step, counted from 1. Having no state, it resumes."""
+    steps = settings.epochs * per_epoch
+    rise = max(1.0, settings.warmup * steps)
+    left = min(1.0, (steps + 1 - step) / (steps + 1 - rise))
+    match settings.schedule:
+        case "constant":
+            factor = 1.0
+        case "linear":
+            factor = left
+        case "cosine":
+            factor = math.sin(left * math.pi / 2) ** 2
+        case "decay":
+            factor = max(0.0, 1 - max(0, len(history) + 1 - 50) / 101)
+        case "plateau":
+            factor, lowest, flat = 1.0, math.inf, 0
+            for epoch in history:
+                flat = 0 if epoch.dev_loss < lowest else flat + 1
+                lowest = min(lowest, epoch.dev_loss)
+                if flat > 10:
+                    factor, flat = factor * 0.95, 0
+    return min(step / rise, factor)
+
+
+def seed_epoch(seed: int, epoch: int) -> None:
+    """Each epoch has its own random stream, so a resumed run draws what an unbroken one does."""
+    torch.manual_seed((seed * 100_003 + epoch) % 2**63)
+
+
+def snapshot(network: nn.Module) -> dict[str, Tensor]:
+    """A copy of all that training can change. Frozen weights are shared."""
+    frozen = {name for name, weight in network.named_parameters() if not weight.requires_grad}
+    return {k: value if k in frozen else value.clone() for k, value in network.state_dict().items()}

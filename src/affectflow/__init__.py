@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from affectflow.models.base import Batch, Model, Output, Task
     from affectflow.pipeline.api import features, read_corpus
     from affectflow.pipeline.corpora.corpus import Corpus, Utterance
+    from affectflow.pipeline.corpora.reader import Reader
     from affectflow.pipeline.errors import UserError
-    from affectflow.pipeline.extractors.base import Extractor
+    from affectflow.pipeline.extractors.base import Extractor, LabelledInputs
     from affectflow.pipeline.items import Clip, Missing, Turn
     from affectflow.pipeline.predict.answers import Answer, Prediction
     from affectflow.pipeline.predict.predictor import Predictor
@@ -25,6 +26,8 @@ _MODULES = {
     "read_corpus": "pipeline.api",
     "UserError": "pipeline.errors",
     "Extractor": "pipeline.extractors.base",
+    "LabelledInputs": "pipeline.extractors.base",
+    "Reader": "pipeline.corpora.reader",
     "Clip": "pipeline.items",
     "Missing": "pipeline.items",
     "Turn": "pipeline.items",
@@ -40,11 +43,13 @@ __all__ = [
     "Clip",
     "Corpus",
     "Extractor",
+    "LabelledInputs",
     "Missing",
     "Model",
     "Output",
     "Prediction",
     "Predictor",
+    "Reader",
     "Task",
     "Turn",
     "UserError",

@@ -3,15 +3,17 @@
 import io
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from affectflow.pipeline import corpora
 from affectflow.pipeline.corpora.corpus import Corpus
-from affectflow.pipeline.corpora.settings import CorpusSettings
+from affectflow.pipeline.corpora.reader import Reader
+from affectflow.pipeline.settings.checks import validate
+from affectflow.pipeline.stages import prepare
 
 REAL = Path(__file__).resolve().parents[3] / "shared/data"
-MTIME = 1_500_000_000
 
 
 def real(name: str) -> Path:
@@ -20,13 +22,16 @@ def real(name: str) -> Path:
     return REAL / name
 
 
+def reader(name: str, prepared: Path | None = None, **options: object) -> Reader:
+    settings = validate(corpora.reader_settings(name, options), options, f"corpora.{name}")
+    return corpora.open_reader(name, settings, prepared)
+
+
 def load(name: str, **options: object) -> Corpus:
     """Prepare and read a corpus, as a run does."""
-    settings = CorpusSettings(**options)
-    description = corpora.preparation(name, settings)
-    if description:
-        corpora.prepare(description, Path("work", name))
-    return corpora.read(name, settings, Path("work", name) if description else None)
+    if spec := prepare.plan(reader(name, **options), str):
+        spec.run(SimpleNamespace(output=Path("work", name)))
+    return corpora.read(reader(name, Path("work", name) if spec else None, **options))
 
 
 def save(text: str, name: str = "utterances.csv", encoding: str = "utf-8") -> Path:
@@ -46,6 +51,6 @@ def tar(members: dict[str, bytes], mode: str = "w:gz") -> bytes:
     with tarfile.open(fileobj=buffer, mode=mode) as archive:
         for name, data in members.items():
             member = tarfile.TarInfo(name)
-            member.size, member.mtime = len(data), MTIME
+            member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()

@@ -5,8 +5,7 @@ import av
 from corpora_kit import contents, load
 from facenet_pytorch import MTCNN
 
-from affectflow.pipeline import corpora
-from affectflow.pipeline.corpora.settings import CorpusSettings
+from affectflow.pipeline.corpora.readers import demo
 
 
 def test_the_demo_is_repeatable_and_its_faces_are_detected():
@@ -14,7 +13,7 @@ def test_the_demo_is_repeatable_and_its_faces_are_detected():
     assert Counter(row.split for row in corpus.utterances) == {"train": 36, "dev": 12, "test": 12}
     assert [len(labels.names) for labels in corpus.tasks.values()] == [4, 3]
     assert corpus.caveats[0].startswith("Synthetic corpus")
-    corpora.prepare(corpora.preparation("demo", CorpusSettings()), Path("again"))
+    demo.generate(Path("again"))
     assert contents(Path("again")) == contents(Path("work/demo"))
 
     frames, mute = [], 0

@@ -9,7 +9,7 @@ from corpora_kit import contents, load, real, tar
 from PIL import Image
 
 import miniatures
-from affectflow.pipeline.corpora.synthetic import SIDE, write_media
+from affectflow.pipeline.corpora.readers.synthetic import SIDE, write_media
 from affectflow.pipeline.errors import CorpusError
 from affectflow.pipeline.media import pictures
 from affectflow.pipeline.media.frames import read_frames
@@ -40,7 +40,7 @@ def test_the_real_ids_give_the_published_counts():
         corpus = load("iemocap", **options)
         counts = Counter(row.split for row in corpus.utterances)
         assert (counts["train"], counts["dev"], counts["test"]) == sizes
-        assert corpus.protocol["comparable"] == comparable
+        assert corpus.protocol.comparable == comparable
         assert len({row.dialogue for row in corpus.utterances}) == 151
     assert len({row.speaker for row in corpus.utterances}) == 10
     assert {row.group for row in corpus.utterances} == {f"Session{n}" for n in range(1, 6)}
@@ -61,7 +61,7 @@ def test_label_sets_in_the_order_of_the_transcription(label_set, expected):
     assert [row.labels["emotion"][0] for row in first] == expected
     assert [row.speaker for row in first[:2]] == ["James", "Mary"]
     assert "Ses02M_script01_1_F007" not in {row.id for row in corpus.utterances}
-    assert corpus.protocol["label_set"] == label_set
+    assert corpus.protocol.label_set == label_set
     assert label_set in corpus.caveats[0]
 
 

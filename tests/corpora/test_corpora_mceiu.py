@@ -3,12 +3,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from corpora_kit import load, real
+from corpora_kit import load, reader, real
 
 import miniatures
-from affectflow.pipeline import corpora
-from affectflow.pipeline.corpora.mceiu import TASKS
-from affectflow.pipeline.corpora.settings import CorpusSettings
+from affectflow.pipeline.corpora.readers.mceiu import TASKS
 from affectflow.pipeline.errors import CorpusError
 
 ROOT = Path("raw/mceiu-en")
@@ -39,7 +37,7 @@ def test_a_users_split_file():
     path.write_text("Dia_No,split\n1,test\n2,val\n" + "".join(f"{n},train\n" for n in range(3, 11)))
     corpus = load("mceiu-en", split_file="split.csv")
     assert [row.split for row in corpus.utterances[::3]] == ["test", "dev", *["train"] * 8]
-    assert not corpus.protocol["comparable"]
+    assert not corpus.protocol.comparable
     path.write_text(path.read_text() + "1,train\n")
     with pytest.raises(CorpusError, match=r"split.csv.*another split.*row 12"):
         load("mceiu-en", split_file="split.csv")
@@ -53,7 +51,7 @@ def test_zips_are_unpacked_beside_loose_clips_unless_already_unpacked():
     with pytest.raises(CorpusError, match="max_archive_gb"):
         load("mceiu-en", max_archive_gb=1e-6)
     shutil.unpack_archive(ROOT / "Dialogues_1.zip", ROOT)
-    assert corpora.preparation("mceiu-en", CorpusSettings()) is None
+    assert reader("mceiu-en").archives() == []
     (ROOT / "Dialogues_1.zip").write_bytes((ROOT / "Dialogues_1.zip").read_bytes()[:5000])
     with pytest.raises(CorpusError, match=r"Dialogues_1.zip is cut short"):
         load("mceiu-en")

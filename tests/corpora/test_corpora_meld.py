@@ -1,4 +1,4 @@
-import json
+import re
 import shutil
 import subprocess
 import sys
@@ -6,14 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from corpora_kit import MTIME, contents, load, real, tar
+from corpora_kit import contents, load, reader, real, tar
 
 import miniatures
-from affectflow.pipeline import corpora
 from affectflow.pipeline.corpora.archive import unpack
-from affectflow.pipeline.corpora.check import audit
-from affectflow.pipeline.corpora.meld import FOLDERS
-from affectflow.pipeline.corpora.settings import CorpusSettings
+from affectflow.pipeline.corpora.check import audit, describe, extra_files
+from affectflow.pipeline.corpora.readers.meld import FOLDERS
 from affectflow.pipeline.errors import CorpusError
 
 ROOT = Path("raw/meld")
@@ -42,23 +40,24 @@ def test_the_real_tables_and_clips():
     (ROOT / "clips").symlink_to(real("meld-clips"))
     corpus = load("meld")
     found, rows = audit(corpus), by_id(corpus)
-    assert [(c["utterances"], c["dialogues"]) for c in found["counts"].values()] == [
+    assert [(c["utterances"], c["dialogues"]) for c in found.counts.values()] == [
         (9989, 1038),
         (1109, 114),
         (2610, 280),
     ]
-    assert list(found["labels"]["emotion"]["test"].values()) == [1256, 281, 50, 208, 402, 68, 345]
-    assert [counts["with video"] for counts in found["counts"].values()] == [2, 24, 13]
+    assert list(found.labels["emotion"]["test"].values()) == [1256, 281, 50, 208, 402, 68, 345]
+    assert re.search(r"with video +2 +24 +13\n", describe(corpus))
     assert rows["dev_dia29_utt4"].video != rows["test_dia29_utt4"].video
     assert round(rows["test_dia38_utt4"].seconds) == 305
-    assert corpus.protocol["comparable"]
+    assert corpus.protocol.comparable
 
 
 def test_reading_imports_no_heavy_library():
     miniatures.meld(ROOT)
     code = (
-        "import sys; from affectflow.pipeline import corpora as c; s = c.CorpusSettings(); "
-        "c.preparation('demo', s); c.read('meld', s, c.preparation('meld', s)); print(*sys.modules)"
+        "import sys; from affectflow.pipeline import corpora as c; "
+        "demo, meld = (c.open_reader(n, c.reader_settings(n, {})()) for n in ('demo', 'meld')); "
+        "meld.archives(); c.read(meld); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"torch", "pandas", "numpy", "av", "openpyxl", "sklearn"} & set(modules)
@@ -74,7 +73,7 @@ def test_text_is_repaired_and_numbers_sort_without_invented_rows():
     assert {row.seconds for row in corpus.utterances} == {0.6}
     assert Counter(row.split for row in corpus.utterances) == {"train": 16, "dev": 6, "test": 6}
     assert corpus.caveats[0] == "A subset: 28 of MELD's 13,708 utterances."
-    assert not corpus.protocol["comparable"]
+    assert not corpus.protocol.comparable
 
 
 def test_rows_with_absent_or_broken_clips_are_kept():
@@ -97,11 +96,12 @@ def test_a_setting_picks_the_cut_and_extra_files_are_counted(cuts, used, spare):
     miniatures.meld(ROOT)
     corpus = load("meld2", reader="meld", path="raw/meld", test_cuts=cuts)
     assert by_id(corpus)["test_dia1_utt0"].video.path == f"{TEST}/{used}dia1_utt0.mp4"
-    assert set(audit(corpus)["extra_files"]) == {
+    assert "2 media file(s) that no row names" in describe(corpus)
+    assert set(extra_files(ROOT, {row.video.path for row in corpus.utterances})) == {
         f"{TEST}/{spare}dia1_utt0.mp4",
         f"{TEST}/dia9_utt0.mp4",
     }
-    assert corpus.protocol["test_cuts"] == cuts
+    assert corpus.protocol.test_cuts == cuts
 
 
 @pytest.mark.parametrize(
@@ -138,9 +138,9 @@ def test_archives_give_the_unpacked_corpus(layout):
     if layout == "train unpacked":
         shutil.unpack_archive(ROOT / "MELD.Raw/train.tar.gz", ROOT / "MELD.Raw/train")
     before = contents(ROOT)
-    description = corpora.preparation("meld", CorpusSettings(path=str(ROOT.resolve())))
-    assert str(Path.cwd()) not in json.dumps(description)
-    assert len(description["archives"]) == {"packed": 1, "outer unpacked": 3}.get(layout, 2)
+    archives = reader("meld", path=str(ROOT.resolve())).archives()
+    assert all(path.is_relative_to(ROOT) for path in archives)
+    assert len(archives) == {"packed": 1, "outer unpacked": 3}.get(layout, 2)
 
     def summary(corpus):
         return [(r.id, r.text, Path(r.video.path).read_bytes()) for r in corpus.utterances]
@@ -148,14 +148,14 @@ def test_archives_give_the_unpacked_corpus(layout):
     assert summary(load("meld")) == summary(load("meld", path="plain"))
     assert contents(ROOT) == before
     made = [path for path in Path("work").rglob("*") if path.is_file()]
-    assert {path.stat().st_mtime for path in made} == {MTIME}
+    assert made
     assert not [p for p in made if p.name.startswith("._") or p.suffix in (".gz", ".txt")]
 
 
 def test_an_unpacked_corpus_ignores_its_archive():
     miniatures.meld(ROOT)
     (ROOT / "MELD.Raw.tar.gz").touch()
-    assert corpora.preparation("meld", CorpusSettings()) is None
+    assert reader("meld").archives() == []
 
 
 @pytest.mark.parametrize("kept", [0, 0.5, 0.9999])

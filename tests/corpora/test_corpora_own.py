@@ -12,10 +12,10 @@ from corpora_kit import load, save
 
 import miniatures
 from affectflow.pipeline import corpora
-from affectflow.pipeline.corpora.check import audit, describe
+from affectflow.pipeline.corpora.check import Audit, audit, describe
 from affectflow.pipeline.corpora.corpus import LabelSet
 from affectflow.pipeline.corpora.npz import read_features
-from affectflow.pipeline.corpora.own import read_rows
+from affectflow.pipeline.corpora.readers.utterances import read_rows
 from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.items import Clip
 
@@ -39,7 +39,7 @@ def test_every_kind_of_row():
     )
     assert rows[4].audio == rows[4].video == Clip("raw/own/media/clip 4.mp4")
     assert (rows[5].labels, rows[6].text, rows[9].audio, rows[9].video) == ({}, "NA", None, None)
-    assert (corpus.protocol["drawn"], corpus.protocol["comparable"]) == ([], False)
+    assert (corpus.protocol.drawn, corpus.protocol.comparable) == ([], False)
     assert not Path("splits").exists()
 
 
@@ -163,13 +163,14 @@ def test_audit_reports_files_and_leaks():
     )
     for name in ("a.wav", "spare.wav", "._a.wav"):
         save("", name)
-    found = json.loads(json.dumps(audit(load("own"))))
-    assert found["missing_files"] == {"audio": ["raw/own/gone.wav"], "video": []}
-    assert found["extra_files"] == ["raw/own/spare.wav"]
-    assert found["labels"]["emotion"]["dev"] == {"joy": 0, "jyo": 1}
-    assert found["overlap"]["texts"]["train and dev"] == ["hello"]
-    assert found["overlap"]["recordings"]["train and test"] == ["raw/own/a.wav"]
-    text = describe(found)
+    found, text = audit(load("own")), describe(load("own"))
+    assert Audit.model_validate_json(found.model_dump_json()) == found
+    assert found.labels["emotion"]["dev"] == {"joy": 0, "jyo": 1}
+    assert found.overlap["texts"]["train and dev"] == ["hello"]
+    assert found.overlap["recordings"]["train and test"] == ["raw/own/a.wav"]
+    assert "1 media file(s) that no row names (first: raw/own/spare.wav)" in text
+    assert re.search(r"with audio +1 +0 +1\n", text)
+    assert "video:" not in text
     assert "train and test share 1 of their speakers (first: Ada)" in text
     assert "audio: 1 of 2 missing (first: raw/own/gone.wav)" in text
     assert "'jyo' is in dev or test but not in train" in text

@@ -62,7 +62,7 @@ def test_an_absent_split_comes_out_of_train(given_split, absent):
     splits = list(drawn(corpus).values())
     assert splits[:4] == [given_split] * 4
     assert set(splits[4:]) == {"train", absent}
-    assert corpus.protocol["drawn"] == ["train", absent]
+    assert corpus.protocol.drawn == ["train", absent]
 
 
 def test_too_few_groups_are_explained_and_nothing_is_saved():

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from affectflow.pipeline.corpora import cells
-from affectflow.pipeline.corpora.own import read_rows
+from affectflow.pipeline.corpora.readers.utterances import read_rows
 from affectflow.pipeline.corpora.table import read_table
 from affectflow.pipeline.errors import CorpusError
 
@@ -27,7 +27,7 @@ PLAIN = "id,text,start\n007,NA,1.5\nb,今天 None,62\n"
         (PLAIN.replace("\n", "\r"), "utf-8"),
         ("sep=;\n" + PLAIN.replace(",", ";").replace(".", ","), "utf-8"),
         ("My study, text\n\n" + PLAIN.replace("\nb", "\n,,\n\nid,text,start\nb"), "utf-8"),
-        (' ID , Text,START \n 007 , "NA" ,0:01.5\nb,今天\xa0None,0:01:02\n', "utf-8"),
+        (' ID , Text,START \n 007 , "NA",0:01.5\nb,今天\xa0None,0:01:02\n', "utf-8"),
         (",id,text,start,\n0,007,NA,１．５,\n1,b,今天 None,62 s,\n", "utf-8"),
     ],
 )
@@ -53,11 +53,24 @@ def test_workbook_with_a_cover_sheet_merged_cells_and_time_cells():
 
 
 @pytest.mark.parametrize("separator", [",", "\t"])
-def test_stray_quotes_stay_in_the_text_and_swallow_no_row(separator):
-    texts = ['"Stop', '"Hi" she said', 'a 5" nail', "end"]
-    lines = ["id,text", *(f"{index},{text}" for index, text in enumerate(texts))]
-    path = save("\n".join(lines).replace(",", separator))
-    assert [row.text for row in read_rows(path)] == texts
+@pytest.mark.parametrize("text", ['"Stop', '"Hi" she said', '"Hi" '])
+def test_a_stray_quote_is_refused_and_swallows_no_row(separator, text):
+    table = f'Title\nid,text\n1,"two\nlines"\n2,{text}\n3,end\n'
+    with pytest.raises(CorpusError, match=r"utterances.csv.*stray double quote.*row 5.*Put quotes"):
+        read_rows(save(table.replace(",", separator)))
+
+
+def test_a_quote_inside_an_unquoted_cell_is_text():
+    rows = read_rows(save('id,text\n1,a 5" nail\n2,say "hi"\n'))
+    assert [row.text for row in rows] == ['a 5" nail', 'say "hi"']
+
+
+def test_valid_csv_whose_lines_look_like_rows_is_read_with_a_note():
+    path = save('id,text,speaker,emotion\n1,"Oh, no, wait\nwell, fine",Ann,sad\n2,b,Bo,sad\n')
+    table = read_table(path, ("id", "text"))
+    assert table["text"] == ["Oh, no, wait\nwell, fine", "b"]
+    (note,) = table.notes
+    assert "look like a row (first: row 2)" in note
 
 
 @pytest.mark.parametrize(

@@ -1,42 +1,28 @@
 """Each extractor equals its library's plain call on one clip, whatever else is in the batch."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 from agreement import cosine
+from extractor_kit import clips, extractor, portraits, sounds
 from PIL import Image
 
-import miniatures
 import plain_extractors as plain
 import tiny
-from affectflow.pipeline import weights
+from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.errors import SettingsError, WeightsError
+from affectflow.pipeline.extractors.chain import as_input
 from affectflow.pipeline.extractors.faces import FaceFinder
-from affectflow.pipeline.extractors.pretrained import load_tensors
-from affectflow.pipeline.extractors.recipe import as_input, build
+from affectflow.pipeline.extractors.settings import FaceSettings
 from affectflow.pipeline.extractors.swin import load_network
+from affectflow.pipeline.extractors.weights import load_tensors
 from affectflow.pipeline.items import Clip, Missing, Turn
-from affectflow.pipeline.plan.weights import record
-from affectflow.pipeline.runtime import Runtime
 from affectflow.pipeline.settings.project import Project
 from projects import DATA
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 STORED_AS_FP16 = 1e-3
-
-
-def extractor(name, folder=None, precision="fp32", device="cpu", **values):
-    values |= {"weights": str(folder)} if folder else {}
-    settings = Project(values={"size": "small", "extractors": {name: values}}).top.extractor(name)
-    found = settings.weights and record(name, settings.weights, None)
-    recipe = {"code": settings.code, "settings": settings.model_dump(), "weights": found}
-    runtime = Runtime(precision, device)
-    built = build(recipe, runtime)
-    runtime.release()
-    return built, found and weights.locate(found)
 
 
 def assert_equal(ours, reference, tolerance=1e-4):
@@ -48,26 +34,6 @@ def assert_alone_and_batched(ours, inputs, references, tolerance=1e-4):
     for one, batched, reference in zip(inputs, ours(inputs), references, strict=True):
         assert_equal(batched, reference, tolerance)
         assert_equal(ours([one])[0], reference, tolerance)
-
-
-def sounds(*seconds):
-    random = np.random.default_rng(0)
-    times = [np.arange(int(s * 16_000)) / 16_000 for s in seconds]
-    voiced = [np.sin(1400 * t) * np.sin(9 * t) + 0.1 * random.normal(size=len(t)) for t in times]
-    return [(0.3 * sound + 0.02).astype(np.float32) for sound in voiced]
-
-
-def clips(*counts):
-    random = np.random.default_rng(0)
-    small = [random.integers(0, 256, (n, 9, 12 + n, 3), np.uint8) for n in counts]
-    return [[f.repeat(8, 0).repeat(8, 1) for f in frames] for frames in small]
-
-
-def portraits():
-    """Clips with one face, with two, with a face in one frame only, and with none."""
-    one, other = (np.array(miniatures._face(mood)) for mood in miniatures.MOODS[:2])
-    both, blank = np.hstack([one, other]), np.full_like(one, 90)
-    return [[one, other], [both], [blank, other], [blank]]
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -147,7 +113,7 @@ def test_an_inflated_swin_sees_a_still_clip_as_timm_sees_the_image():
 
 def assert_same_faces(inputs, device):
     runtime = Runtime("fp32", device)
-    finder = FaceFinder(SimpleNamespace(min_face=40), None, runtime)
+    finder = FaceFinder(FaceSettings(min_face=40), None, runtime)
     runtime.release()
     references = list(map(plain.detector(40), inputs))
     for frames, found, reference in zip(inputs, finder(inputs), references, strict=True):
@@ -191,12 +157,12 @@ def test_a_transformers_backbone_keeps_its_own_preprocessing(tmp_path):
     assert_equal(ours([(frames, np.array([[0, 2, 4, 40, 50]]))])[0], reference)
 
 
-def test_opensmile_pads_what_is_too_short_and_hears_the_pitch():
+def test_opensmile_pads_what_is_too_short_and_finds_the_pitch():
     ours, _ = extractor("opensmile")
     tone = (0.5 * np.sin(2 * np.pi * 220 * np.arange(16_000) / 16_000)).astype(np.float32)
-    heard, short = ours([tone, tone[:320]])
-    assert_equal(heard, plain.smile()(tone), 0)
-    assert heard.data[ours.smile.feature_names.index("F0final_sma_amean")] == pytest.approx(
+    whole, short = ours([tone, tone[:320]])
+    assert_equal(whole, plain.smile()(tone), 0)
+    assert whole.data[ours.smile.feature_names.index("F0final_sma_amean")] == pytest.approx(
         220, 0.02
     )
     assert short.notes == ("padded",)

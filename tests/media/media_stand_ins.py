@@ -26,6 +26,7 @@ def read(path, clips, signal_number):
             Path(path).write_text(str(os.getpid()))
             sum(range(10**12))  # in native code that holds the interpreter's lock
         elif clip.channel == Act.STALL:
+            Path(path).write_text(str(os.getpid()))
             time.sleep(100)
         elif clip.channel == Act.SLOW:
             for _ in range(8):

@@ -121,13 +121,14 @@ def test_a_full_disk_raises_and_ends_the_workers(tmp_path):
     assert not psutil.pid_exists(worker)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a hung worker waits for its timeout")
-def test_a_hung_worker_dies_with_its_parent(tmp_path):
+@pytest.mark.parametrize(("act", "timeout"), [(Act.STALL, 60), (Act.HANG, 3)])
+def test_a_worker_does_not_outlive_its_parent(tmp_path, act, timeout):
+    """One that hangs with the interpreter's lock cannot watch its parent, so its timer ends it."""
     mark = tmp_path / "pid"
     program = (
-        "import sys; from media_stand_ins import Act, read\n"
+        "import sys; from media_stand_ins import read\n"
         "from affectflow.pipeline.media.pool import Clip, decode_all\n"
-        "list(decode_all(read, {'a': Clip(sys.argv[1], channel=Act.HANG)}, None, 1))"
+        f"list(decode_all(read, dict(a=Clip(sys.argv[1], channel={act:d})), None, 1, {timeout}))"
     )
     with subprocess.Popen([sys.executable, "-c", program, mark], cwd=Path(__file__).parent) as job:
         try:

@@ -11,7 +11,8 @@ from affectflow.models.odpfa import ODPFA
 WIDTHS = {"text": 5, "audio": 6, "video": 4}
 TASKS = {"emotion": Task(3), "intent": Task(4, multilabel=True)}
 SMALL = {
-    ODPFA: {"width": 8, "heads": 2, "feedforward": 12, "hidden": 8, "reduction": 7},
+    ODPFA: {"width": 8, "heads": 2, "feedforward": 12, "hidden": 8, "reduction": 7}
+    | {"dropout": 0, "media_dropout": 0},
     DELTA: {"width": 8, "filters": 4, "hidden": 16, "dropout": 0, "text_dropout": 0},
     DialogueRNNBaseline: {"width": 8, "dropout": 0},
     Linear: {},

@@ -8,7 +8,7 @@ from affectflow.models.base import Task
 from affectflow.models.delta import DELTA
 from affectflow.models.delta.encoders import PooledLSTM
 from affectflow.models.delta.iga import IGA, gradient_weights
-from affectflow.models.settings import DeltaSettings, IgaSettings
+from affectflow.models.delta.settings import DeltaSettings, IgaSettings
 
 SIX_DECIMALS = {"atol": 1e-5, "rtol": 0}
 Q = exact([[0.9, 0.2, 0.1], [0.5, 0.45, 0.48], [0.3, 0.45, 0.55], [0.8, 0.5, 0.2]]).T

@@ -1,11 +1,12 @@
+import re
+
 import pytest
 import yaml
 
 from affectflow.pipeline.errors import SettingsError
-from affectflow.pipeline.language import check_language
-from affectflow.pipeline.settings.extractors import EXTRACTORS
-from affectflow.pipeline.settings.models import Delta, Odpfa
-from affectflow.pipeline.settings.project import DEFAULTS, Project
+from affectflow.pipeline.extractors.language import check_language
+from affectflow.pipeline.settings.printout import printout
+from affectflow.pipeline.settings.project import Project
 
 
 def from_text(tmp_path, data):
@@ -13,14 +14,16 @@ def from_text(tmp_path, data):
     return Project([tmp_path / "mine.yaml"])
 
 
-def test_the_settings_file_lists_every_setting():
-    listed, top = yaml.safe_load(DEFAULTS.read_text()), Project().top
-    assert set(listed["models"]["odpfa"]) == set(Odpfa.model_fields)
-    assert {*listed["models"]["delta"], *listed["models"]["odpfa"]} >= set(Delta.model_fields)
-    for name, kind in EXTRACTORS.items():
-        assert {*listed["extractors"][name], "weights", "revision"} == set(kind.model_fields)
-    for section in ("audio", "video"):
-        assert set(listed[section]) == set(type(getattr(top, section)).model_fields)
+def test_the_listed_settings_can_be_pasted_and_change_nothing(tmp_path):
+    before = Project().top
+    text = "\n".join(printout(before, []))
+    after, listed = from_text(tmp_path, text).top, yaml.safe_load(text)
+    for name in before.models:
+        assert after.model(name) == before.model(name)
+        assert set(listed["models"][name]) - {"base"} == set(vars(before.model(name).settings))
+    for name in before.extractors:
+        assert after.extractor(name).settings == before.extractor(name).settings
+    assert re.search(r"\n  leeway: 0.0 +# \w", text)
 
 
 CLEAN = "size: small\nmodalities: [text]\nmodels:\n  odpfa: {lr: 0.001}\n"
@@ -42,7 +45,7 @@ CLEAN = "size: small\nmodalities: [text]\nmodels:\n  odpfa: {lr: 0.001}\n"
 )
 def test_settings_as_people_type_them(tmp_path, typed):
     top = from_text(tmp_path, typed).top
-    assert (top.size, top.modalities, top.model("odpfa").lr) == ("small", ["text"], 0.001)
+    assert (top.size, top.modalities, top.model("odpfa").settings.lr) == ("small", ["text"], 0.001)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +60,7 @@ def test_settings_as_people_type_them(tmp_path, typed):
         ("models: {my_model: {base: odpfa}}", "letters, digits and `-`"),
         ("models: {odpfa: {epochs: 0}}", "models.odpfa.epochs` is 0"),
         ("video:\n  fps: 0,5", "decimals with a point"),
+        ("models: {a: {class: 'a.py:A', options: {x: .inf}}}", "models.a.options"),
         ("size: tiny", "'full' or 'small'"),
         ("seeds: [1, 1]", "once"),
         ("size: small\nSize: full", "given twice.*line 2"),
@@ -73,8 +77,8 @@ def test_a_bad_setting_names_its_cause(tmp_path, typed, message):
 
 def test_a_users_value_beats_a_built_in_one_for_a_corpus():
     project = Project(values={"models": {"odpfa": {"batch_size": "7"}}})
-    assert Project().of("iemocap")[0].model("odpfa").batch_size == 4
-    assert project.of("iemocap")[0].model("odpfa").batch_size == 7
+    assert Project().of("iemocap").model("odpfa").settings.batch_size == 4
+    assert project.of("iemocap").model("odpfa").settings.batch_size == 7
 
 
 def test_tuning_odpfa_leaves_the_papers_variant_alone():
@@ -83,13 +87,14 @@ def test_tuning_odpfa_leaves_the_papers_variant_alone():
 
 
 def test_deltas_preset_sets_its_training_too():
-    model = Project(values={"models": {"delta": {"preset": "released", "epochs": 9}}}).top.model
-    assert (model("delta").epochs, model("delta").patience, model("delta").htbi.layers) == (9, 0, 2)
+    top = Project(values={"models": {"delta": {"preset": "released", "epochs": 9}}}).top
+    delta = top.model("delta").settings
+    assert (delta.epochs, delta.patience, delta.htbi.layers) == (9, 0, 2)
 
 
 def test_size_and_language_choose_the_weights():
     def weights(name, **values):
-        return Project(values=values).top.extractor(name).weights
+        return Project(values=values).top.extractor(name).settings.weights
 
     assert weights("roberta") == "FacebookAI/roberta-large"
     assert weights("roberta", size="small", language="DE") == "FacebookAI/xlm-roberta-base"

@@ -6,20 +6,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from affectflow.pipeline import weights
+from affectflow.pipeline.cache.shards import shard
 from affectflow.pipeline.errors import DamagedError, UserError
-from affectflow.pipeline.files import content_hash
+from affectflow.pipeline.extractors.card import ImportedCard, Weights
+from affectflow.pipeline.extractors.weights import locate
+from affectflow.pipeline.features.store import Shard, Store, write_shard
+from affectflow.pipeline.files import card_hash
 from affectflow.pipeline.items import Missing, Value
-from affectflow.pipeline.plan.shards import shard
-from affectflow.pipeline.store import Shard, Store, write_shard
 
 IDS = st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=12)
+CARD = ImportedCard(modality="audio", imported="audio.npz", hash="0")
 
 
 def example(path):
     random = np.random.default_rng(0)
     items = {f"u{i}": Value(random.normal(size=(i + 1, 8)).astype("f2")) for i in range(6)}
-    write_shard(path, [*items.items(), ("gone", Missing("no face"))], {"layer": 6}, sequence=True)
+    write_shard(path, [*items.items(), ("gone", Missing("no face"))], CARD, sequence=True)
     return items
 
 
@@ -33,10 +35,11 @@ def test_what_is_written_is_read(tmp_path_factory, lengths, sequence):
         else Missing("broken", fault=True)
         for name, n in lengths.items()
     }
-    write_shard(path, items.items(), {"a": 1}, sequence)
+    write_shard(path, items.items(), CARD, sequence)
     assert set(Store([path])) == {name for name, n in lengths.items() if n}
+    assert Store([path]).card == CARD
     for name, item in items.items():
-        np.testing.assert_equal(tuple(Shard(path).item(name)), tuple(item))
+        np.testing.assert_equal(tuple(Store([path]).item(name)), tuple(item))
 
 
 def test_h5py_alone_reads_a_shard(tmp_path):
@@ -66,10 +69,20 @@ def test_no_damage_is_ever_served(tmp_path):
     assert caught > 150
 
 
+def test_the_hash_follows_the_values_and_not_the_shards(tmp_path):
+    def hash_of(*shards):
+        paths = [tmp_path / f"{len(list(tmp_path.iterdir()))}-{i}.h5" for i in range(len(shards))]
+        for path, values in zip(paths, shards, strict=True):
+            write_shard(path, [(k, Value(np.full(2, v))) for k, v in values.items()], CARD, False)
+        return Store(paths).hash
+
+    assert hash_of({"a": 1, "b": 2}) == hash_of({"b": 2}, {"a": 1}) != hash_of({"a": 2, "b": 1})
+
+
 def test_a_failed_write_leaves_nothing(tmp_path):
     items = [("a", Value(np.ones(3))), ("b", Value(np.ones(4)))]
-    with pytest.raises(UserError, match="one width"):
-        write_shard(tmp_path / "shard.h5", items, {}, sequence=False)
+    with pytest.raises(UserError, match="one dimension"):
+        write_shard(tmp_path / "shard.h5", items, CARD, sequence=False)
     assert not list(tmp_path.iterdir())
 
 
@@ -104,9 +117,9 @@ def test_too_many_open_files_are_not_damage(tmp_path):
 def test_local_weights_are_known_by_all_their_files(tmp_path):
     (tmp_path / "inner").mkdir()
     (tmp_path / "inner/model.bin").write_text("a")
-    record = {"path": str(tmp_path), "hash": content_hash(tmp_path)}
-    (tmp_path / ".DS_Store").write_text("litter")
-    assert weights.locate(record) == tmp_path
+    record = Weights(path=str(tmp_path), hash=card_hash(tmp_path))
+    (tmp_path / ".DS_Store").write_text("hidden")
+    assert locate(record) == tmp_path
     (tmp_path / "inner/model.bin").write_text("b")
     with pytest.raises(UserError, match="no longer those"):
-        weights.locate(record)
+        locate(record)

@@ -1,97 +1,216 @@
-import copy
-from contextlib import contextmanager, nullcontext
-
 import numpy as np
 import pytest
 import torch
 from sklearn.preprocessing import StandardScaler
+from torch.optim import lr_scheduler
 
-from affectflow.models.base import Task
-from affectflow.pipeline.classes import load_class
+from affectflow.models.base import Model
+from affectflow.models.settings import Optimization
+from affectflow.pipeline.classes import built_in
+from affectflow.pipeline.compute.runtime import Runtime, claim
+from affectflow.pipeline.corpora.corpus import Example, LabelSet
+from affectflow.pipeline.extractors.base import LabelledInputs
+from affectflow.pipeline.extractors.roberta import Roberta, RobertaSettings
+from affectflow.pipeline.features import dataset
+from affectflow.pipeline.features.dataset import PackedRows, Scaler
 from affectflow.pipeline.items import Turn
-from affectflow.pipeline.runtime import Runtime, claim
-from affectflow.pipeline.settings.extractors import RobertaSettings
 from affectflow.pipeline.settings.project import Project
-from affectflow.pipeline.training import checkpoint, data, finetune
-from affectflow.pipeline.training.checkpoint import Checkpoint, seed_epoch
-from affectflow.pipeline.training.data import Column, Dataset
-from affectflow.pipeline.training.inference import fit_temperature, infer, probabilities
-from affectflow.pipeline.training.scaler import Scaler
-from affectflow.pipeline.training.trainer import Problem, Trainer, best_epoch, rate_factor
+from affectflow.pipeline.training import trainer
+from affectflow.pipeline.training.card import ModelCard
+from affectflow.pipeline.training.experiment import Experiment, ModelTraining, fit_temperature
+from affectflow.pipeline.training.history import Epoch, best_epoch
+from affectflow.pipeline.training.model import TrainedModel
+from affectflow.pipeline.training.tasks import SingleLabel
+from affectflow.pipeline.training.trainer import Trainer, lr_factor
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-PRIOR = [0.5, 0.25, 0.25]
+CPU = Runtime("fp32", "cpu")
 
 
-def trainer(name, runtime=None, **values):
-    """60 utterances whose audio tells the label. Row 41, in dev, has no modality."""
-    values = {"width": 32, "hidden": 32, "lr": 0.002, "batch_size": 4, "epochs": 5} | values
+def experiment(name, labels="abc" * 20, signal=1.0, **values):
+    """60 utterances whose audio tells the label. The one at 41, in dev, has no modality."""
+    if name != "linear":
+        values = {"width": 32, "hidden": 32, "lr": 0.002} | values
     if name == "odpfa":
         values["media_dropout"] = 0.05  # of four features, the default would leave less than one
-    settings = Project(values={"models": {name: values}}).top.model(name)
-    seed_epoch(0, 0)
-    labels = np.arange(60) % 3
-    rows = [torch.randn(1, 4) * 0.1 + torch.eye(4)[y] for i, y in enumerate(labels) if i != 41]
-    column = Column(rows, [int(i != 41) for i in range(60)], 4, None)
-    dataset = Dataset({"audio": column}, [f"d{i // 4}" for i in range(60)], "AB" * 30)
-    splits = {"train": list(range(40)), "dev": list(range(40, 60))}
-    kind = load_class(settings.code, object)
-    model = kind({"audio": 4}, {"e": Task(3)}, kind.Settings(**settings.architecture()))
-    problem = Problem(dataset, splits, {"e": labels}, {"e": PRIOR})
-    return Trainer(model, problem, settings, runtime or Runtime("fp32", "cpu"))
+    values = {"batch_size": 4, "epochs": 5} | values
+    _, code, settings = Project(values={"models": {name: values}}).top.model(name)
+    rng, examples, audio = np.random.default_rng(0), [], {}
+    for i, label in enumerate(labels):
+        tasks = {"e": (label,), "f": ("ab"[i // 2 % 2],)}
+        examples.append(
+            Example(str(i), "train" if i < 40 else "dev", f"d{i // 4}", "AB"[i % 2], tasks)
+        )
+        if i != 41:
+            audio[str(i)] = (
+                rng.normal(size=3) / 10 + signal * np.eye(3)["abc".index(label)]
+            ).astype("f4")
+    tasks = {task: LabelSet(("a", "b", "c")) for task in settings.tasks or "e"}
+    training, model_class = settings.training(), built_in(code).load(Model)
+    found = Experiment(model_class, examples, tasks, {"audio": audio}, training)
+    card = ModelCard(
+        code=code,
+        architecture=settings.architecture(),
+        training=training,
+        tasks=found.tasks,
+        widths=found.widths,
+        **{"precision": "fp32", "decoding": {}, "source": "", "extractors": {}, "versions": {}},
+    )
+    return found, card
 
 
-def fit(one, path, turn=lambda *epochs: nullcontext()):
-    return one.fit(0, Checkpoint(path), turn)
+def train(name, runtime=CPU, checkpoint=None, **values):
+    found, card = experiment(name, **values)
+    model, history = found.train(card, runtime, "", checkpoint)
+    return model, history, found
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Every epoch is saved, and the fourth that begins is interrupted. Lists those that begin."""
+    begun, seed_epoch = [], trainer.seed_epoch
+
+    def begin(seed, epoch):
+        begun.append(epoch)
+        if len(begun) == 4:
+            raise KeyboardInterrupt
+        seed_epoch(seed, epoch)
+
+    monkeypatch.setattr(trainer, "SAVE_AFTER_SECONDS", 0)
+    monkeypatch.setattr(trainer, "seed_epoch", begin)
+    return begun
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
 @pytest.mark.parametrize("name", ["odpfa", "delta"])
-def test_training_learns_and_resumes_to_the_same_weights(tmp_path, monkeypatch, name, device):
-    monkeypatch.setattr(checkpoint, "SAVE_AFTER_SECONDS", 0)
-    runtime, entered = Runtime("fp32", device), []
-
-    @contextmanager
-    def turn(epoch, last):
-        entered.append(epoch)
-        if len(entered) == 4:
-            raise KeyboardInterrupt
-        yield
-
-    whole, resumed = trainer(name, runtime, epochs=24), trainer(name, runtime, epochs=24)
-    history = fit(whole, tmp_path / "whole")
+def test_training_learns_and_resumes_to_the_same_weights(tmp_path, interrupt, name, device):
+    runtime, epochs = Runtime("fp32", device), {"odpfa": 24, "delta": 6}[name]
     with pytest.raises(KeyboardInterrupt):
-        fit(trainer(name, runtime, epochs=24), tmp_path / "broken", turn)
-    assert fit(resumed, tmp_path / "broken", turn) == history
-    assert entered[:6] == [1, 2, 3, 4, 4, 5]
-    torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), atol=0, rtol=0)
-    assert whole.evaluate()["score"] == max(epoch["score"] for epoch in history) > 80
+        train(name, runtime, tmp_path / "last.pt", epochs=epochs)
+    resumed, history, found = train(name, runtime, tmp_path / "last.pt", epochs=epochs)
+    assert interrupt[:6] == [1, 2, 3, 4, 4, 5]
+    whole, again, _ = train(name, runtime, epochs=epochs)
+    assert again == history
+    torch.testing.assert_close(
+        resumed.network.state_dict(), whole.network.state_dict(), atol=0, rtol=0
+    )
+    kept = ModelTraining(whole, found, runtime).evaluate().score
+    assert kept == max(epoch.score for epoch in history) > 80
     runtime.release()
 
 
-def test_patience_waits_for_min_steps(tmp_path):
-    patient = fit(trainer("odpfa", epochs=30, patience=2, min_steps=0), tmp_path / "a")
+def test_patience_waits_for_min_steps():
+    patient = train("odpfa", epochs=30, patience=2, min_steps=0)[1]
     assert len(patient) == best_epoch(patient) + 2
-    assert len(fit(trainer("odpfa", epochs=30, patience=2, min_steps=60), tmp_path / "b")) == 20
+    assert len(train("odpfa", epochs=30, patience=2, min_steps=60)[1]) == 20
 
 
 @pytest.mark.parametrize("name", ["odpfa", "delta"])
 def test_an_utterance_with_no_modality_gets_the_class_frequencies(name):
-    one = trainer(name)
-    logits, _ = infer(one.model, one.problem.data, one.problem.rows["dev"], {"e": PRIOR})
-    np.testing.assert_allclose(probabilities(logits["e"], False)[1], PRIOR)
+    model, _, found = train(name, epochs=1)
+    probabilities = model.probabilities(found.data, found.positions["dev"])["e"]
+    np.testing.assert_allclose(probabilities[1], [14 / 40, 13 / 40, 13 / 40])
+
+
+@pytest.mark.parametrize(("setting", "share"), [("none", 0.8), ("balanced", 0.5)])
+def test_class_weights_undo_the_class_frequencies(setting, share):
+    """The features say nothing, so the model can learn only how common each class is."""
+    values = {"lr": 0.3, "epochs": 40, "patience": 0, "batch_size": 40, "optimizer": "sgd"}
+    history = train("linear", labels="aaaab" * 12, signal=0, class_weights=setting, **values)[1]
+    entropy = -share * np.log(share) - (1 - share) * np.log(1 - share)
+    assert history[-1].train["loss"] == pytest.approx(entropy, abs=0.07)
+
+
+def test_class_weights_and_their_loss_by_hand():
+    """Train has 32 of a, 8 of b and none of c, which counts as one."""
+    task = experiment("linear", labels="aaaab" * 12, class_weights="balanced")[1].tasks["e"]
+    assert task.prior == pytest.approx([0.8, 0.2, 0])
+    assert task.weights == pytest.approx([40 / 96, 40 / 24, 40 / 3])
+    logits = torch.tensor([[2.0, 1, 1]] * 3).log()  # a gets a half, and b a quarter
+    loss = task.kind.for_model(task.weights).loss(logits, torch.tensor([0, 1, -1]))
+    assert loss.item() == pytest.approx((1 * np.log(2) + 4 * np.log(4)) / 5)
+
+
+@pytest.mark.parametrize(("combine", "score"), [("mean", 40), ("product", 1500)])
+def test_two_tasks_scores_by_hand(combine, score):
+    """An untrained model always says a, which is right for 30% of e and 50% of f on dev."""
+    found, card = experiment("linear", tasks=["e", "f"], combine=combine, select="accuracy")
+    model = TrainedModel(card, found.model_class, found.scalers)
+    assert ModelTraining(model, found, CPU).evaluate().score == pytest.approx(score)
+
+
+def test_a_task_without_train_labels_does_not_stop_the_others():
+    _, history, _ = train("linear", tasks=["e", "unlabelled"], class_weights="balanced", lr=0.1)
+    assert history[-1].dev["e"]["accuracy"] == 95  # all but the utterance with no modality
+
+
+@pytest.mark.parametrize(("combine", "rule"), [("mean", np.mean), ("product", np.prod)])
+def test_the_tasks_scores_combine_to_choose_the_epoch(combine, rule):
+    for epoch in train("linear", tasks=["e", "f"], combine=combine, select="accuracy")[1]:
+        assert epoch.score == pytest.approx(rule([task["accuracy"] for task in epoch.dev.values()]))
+
+
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("adam", lambda p: torch.optim.Adam(p, 0.1, (0.5, 0.9), weight_decay=0.3)),
+        ("adamw", lambda p: torch.optim.AdamW(p, 0.1, (0.5, 0.9), weight_decay=0.3)),
+        ("sgd", lambda p: torch.optim.SGD(p, 0.1, momentum=0.5, weight_decay=0.3)),
+    ],
+)
+def test_each_optimizer_steps_as_pytorchs_does(name, reference):
+    settings = Optimization(optimizer=name, lr=0.1, betas=(0.5, 0.9), weight_decay=0.3)
+    ours, theirs = (torch.tensor([1.0, -2.0], requires_grad=True) for _ in range(2))
+    optimizers = trainer.make_optimizer([{"params": [ours]}], settings), reference([theirs])
+    for weights, optimizer in [*zip((ours, theirs), optimizers, strict=True)] * 3:
+        weights.grad = weights.detach() ** 2
+        optimizer.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("schedule", ["constant", "linear", "cosine"])
+def test_each_step_takes_the_learning_rate_of_pytorchs_schedulers(schedule):
+    """Four epochs have three steps each, and the first three steps are the warm-up."""
+    values = {"epochs": 4, "patience": 0, "lr": 0.1, "warmup": 0.25, "schedule": schedule}
+    found, card = experiment("linear", batch_size=14, **values)
+    model = TrainedModel(card, found.model_class, found.scalers)
+    ours, used = Trainer(ModelTraining(model, found, CPU), card.training, CPU), []
+    ours.optimizer.register_step_pre_hook(lambda one, *_: used.append(one.param_groups[0]["lr"]))
+    history = ours.fit(0, "")
+
+    optimizer, expected = torch.optim.SGD([torch.zeros(1)], lr=0.1), []
+    after = {
+        "constant": lambda: lr_scheduler.ConstantLR(optimizer, 1),
+        "linear": lambda: lr_scheduler.LinearLR(optimizer, 1, 0, 10),
+        "cosine": lambda: lr_scheduler.CosineAnnealingLR(optimizer, 10),
+    }[schedule]()
+    rise = lr_scheduler.LinearLR(optimizer, 1 / 3, 1, 2)
+    theirs = lr_scheduler.SequentialLR(optimizer, [rise, after], [2])
+    for _ in range(12):
+        expected.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        theirs.step()
+    assert used == pytest.approx(expected)
+    assert [epoch.lr for epoch in history] == used[2::3]
 
 
 def test_schedules():
-    assert rate_factor("decay", [{}] * 49) == 1
-    assert rate_factor("decay", [{}] * 149) == pytest.approx(1 / 101)
-    losses = [3, 2, *[2.5] * 12, 1, *[1.5] * 25]
-    optimiser = torch.optim.SGD([torch.zeros(1)], lr=1)
-    plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimiser, factor=0.95, threshold=0)
-    for i, loss in enumerate(losses):
+    def factor(schedule, history=(), step=1, warmup=0):
+        settings = Optimization(schedule=schedule, epochs=2, warmup=warmup)
+        return lr_factor(settings, history, step, per_epoch=5)
+
+    assert factor("decay", [None] * 49) == 1
+    assert factor("decay", [None] * 149) == pytest.approx(1 / 101)
+    rising = [factor("linear", step=step, warmup=0.3) for step in range(1, 11)]
+    assert rising == pytest.approx([1 / 3, 2 / 3, *np.arange(8, 0, -1) / 8])
+    falling = [factor("cosine", step=step) for step in range(1, 11)]
+    assert falling == pytest.approx((1 + np.cos(np.pi * np.arange(10) / 10)) / 2)
+    optimizer, history = torch.optim.SGD([torch.zeros(1)], lr=1), []
+    plateau = lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.95, threshold=0)
+    for loss in [3, 2, *[2.5] * 12, 1, *[1.5] * 25]:
         plateau.step(loss)
-        history = [{"dev_loss": value} for value in losses[: i + 1]]
-        assert rate_factor("plateau", history) == pytest.approx(optimiser.param_groups[0]["lr"])
+        history.append(Epoch(epoch=0, lr=0, train={}, score=0, dev_loss=loss))
+        assert factor("plateau", history) == pytest.approx(optimizer.param_groups[0]["lr"])
 
 
 def test_the_scaler_equals_scikit_learns_and_ignores_scale():
@@ -103,48 +222,45 @@ def test_the_scaler_equals_scikit_learns_and_ignores_scale():
         np.testing.assert_allclose(scaled, expected, atol=3e-3)
 
 
-def test_a_column_streamed_from_disk_equals_one_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(data, "MEMORY_BYTES", 0)
-    lengths = [3, 0, 1, 5]
-    arrays = [torch.randn(n, 2).half() for n in lengths if n]
-    streamed, held = Column(arrays, lengths, 2, tmp_path), Column(arrays, lengths, 2, None)
-    assert streamed.rows is None
-    for column in (streamed, held):
-        assert column.gather(torch.tensor([3, 1, 0])).equal(torch.cat([arrays[2], arrays[0]]))
+def test_rows_streamed_from_disk_equal_those_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(dataset, "MEMORY_BYTES", 13)
+    arrays = [torch.randn(n, 2).half() for n in (3, 0, 1, 5)]
+    streamed, held = PackedRows(arrays, 2, tmp_path), PackedRows(arrays, 2, None)
+    assert not len(streamed.rows)
+    for rows in (streamed, held):
+        assert rows.gather(torch.tensor([3, 1, 0])).equal(torch.cat([arrays[3], arrays[0]]))
 
 
 def test_calibration_finds_the_factor_by_which_logits_are_too_sure():
     random = np.random.default_rng(0)
     logits = random.normal(size=(5000, 4)) * 2
     labels = (logits + random.gumbel(size=logits.shape)).argmax(1)
-    assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.08)
+    assert fit_temperature(SingleLabel(tuple("abcd")), labels, 3 * logits) == pytest.approx(
+        3, rel=0.08
+    )
 
 
-def test_fine_tuning_learns_and_resumes_to_the_same_weights(encoders, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint, "SAVE_AFTER_SECONDS", 0)
+def test_fine_tuning_learns_and_resumes_to_the_same_weights(encoders, tmp_path, interrupt):
     turns = [Turn(f"d{i // 3}", "A", ("yes!!", "no...")[i % 2]) for i in range(24)]
-    part = finetune.Labelled(turns, np.arange(24) % 2)
-    settings = RobertaSettings(epochs=4, lr=0.01, head_lr=0.05, batch_tokens=70)
-    saved = []
-    monkeypatch.setattr(Checkpoint, "save", lambda _, state: saved.append(copy.deepcopy(state)))
+    part = LabelledInputs(turns, np.arange(24) % 2, SingleLabel(("a", "b")))
+    settings = RobertaSettings(epochs=5, lr=0.01, head_lr=0.05, batch_tokens=70)
 
-    def run():
-        arguments = (
-            part,
-            part,
-            Task(2),
-            settings,
-            Runtime("fp32", "cpu"),
-            Checkpoint(tmp_path / "x"),
-        )
-        return finetune.finetune(encoders / "text", *arguments)
+    def run(checkpoint):
+        roberta = Roberta(settings, encoders / "text", Runtime("fp32", "cpu", 1, checkpoint))
+        return roberta, roberta.fit(part, part)
 
-    encoder, history = run()
-    assert max(epoch["dev"] for epoch in history) == 100
-    torch.save(saved[0], tmp_path / "x")
-    resumed, again = run()
-    assert (again, len(saved)) == (history, 3 + 2)
-    torch.testing.assert_close(resumed.state_dict(), encoder.state_dict(), atol=0, rtol=0)
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "last.pt")
+    (resumed, history), (whole, again) = run(tmp_path / "last.pt"), run(None)
+    assert (again, interrupt[:6]) == (history, [1, 2, 3, 4, 4, 5])
+    assert max(epoch.score for epoch in history) == 100
+    torch.testing.assert_close(
+        resumed.encoder.state_dict(), whole.encoder.state_dict(), atol=0, rtol=0
+    )
+    whole.save(tmp_path / "saved")
+    before, after = (Roberta(settings, f, CPU) for f in (encoders / "text", tmp_path / "saved"))
+    np.testing.assert_allclose(after(turns)[0].data, whole(turns)[0].data, atol=1e-5)
+    assert not np.allclose(after(turns)[0].data, before(turns)[0].data, atol=0.01)
 
 
 def test_jobs_fill_each_gpu_before_sharing_one(tmp_path):
@@ -160,8 +276,9 @@ def test_jobs_fill_each_gpu_before_sharing_one(tmp_path):
     [(1, 0, False), (1, 21, True), (500, 21, False), (500, 101, True)],
 )
 def test_a_larger_model_is_saved_less_often(tmp_path, megabytes, seconds, saved):
-    weights = torch.zeros(1, dtype=torch.uint8).expand(megabytes * 10**6)
-    one = Checkpoint(tmp_path / "last.pt")
+    model, _, found = train("linear", epochs=1)
+    one = Trainer(ModelTraining(model, found, CPU), model.card.training, CPU)
+    one.network.register_buffer("bulk", torch.zeros(1, dtype=torch.uint8).expand(megabytes * 10**6))
     one.saved_at -= seconds
-    one.save({"model": {"weights": weights}})
-    assert (one.load() is not None) == saved
+    one.save(tmp_path / "last.pt")
+    assert (tmp_path / "last.pt").exists() == saved

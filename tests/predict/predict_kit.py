@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from affectflow.pipeline.corpora.synthetic import MANNERS, face, voice, write_media
+from affectflow.pipeline.corpora.readers.synthetic import MANNERS, face, voice, write_media
 from projects import DATA
 
 MOODS = ("neutral", "happy", "angry")

@@ -4,9 +4,9 @@ import pytest
 from predict_kit import SRT, browsing, ffmpeg, talk
 
 from affectflow import Answer, Clip, Prediction, UserError, Utterance
-from affectflow.pipeline.corpora.own import read_rows
+from affectflow.pipeline.corpora.readers.utterances import read_rows
 from affectflow.pipeline.predict import outputs
-from affectflow.pipeline.predict.subtitles import read_subtitles
+from affectflow.pipeline.transcribe.subtitles import read_subtitles
 from projects import Project
 
 
@@ -104,7 +104,7 @@ def result(*rows):
         Prediction(str(i), "talk", "Ana", text, file and str(file), *span, answers, (), {}, ())
         for i, (text, file, *span) in enumerate(rows)
     ]
-    return outputs.Result("model", "fp32", {"emotion": ["joy", "neutral"]}, predictions, [])
+    return outputs.Predictions("model", "fp32", {"emotion": ["joy", "neutral"]}, predictions, [])
 
 
 def test_a_users_text_stays_text(tmp_path):

@@ -34,11 +34,10 @@ def test_the_examples_train_rerun_predict_and_export(built, tmp_path, monkeypatc
     first = project.table(table)
 
     edit(examples / "gated.py", ".tanh()", ".relu()")
-    with pytest.raises(affectflow.UserError, match="has changed since"):
-        affectflow.Predictor("results/own_gated/seed0", trust_code=True)
-    with pytest.raises(affectflow.UserError, match="next run replaces"):
-        export(project.path / "results/own_odpfa/seed0", project.path / "results/own_odpfa/mine")
+    earlier = project.path / "results/own_gated/earlier"
+    export(project.path / "results/own_gated/seed0", earlier)
     rules = finished(project.run(*RUN))
+    assert ".tanh()" in (earlier / "code/model/examples/gated.py").read_text()
     assert "train" in rules
     assert not any("features" in rule for rule in rules)
     assert project.table(table) != first

@@ -9,6 +9,7 @@ from predict_kit import SRT, talk
 from safetensors.torch import load_file
 
 import affectflow
+import miniatures
 from affectflow import Predictor, UserError
 from affectflow.pipeline.predict.export import export
 from affectflow.pipeline.predict.pickles import export_features
@@ -118,3 +119,29 @@ def test_the_meld_layout_is_standardised_on_train(built, tmp_path):
     assert np.abs(rows.mean(0)).max() < 0.01
     assert rows.std(0) == pytest.approx(1, abs=0.01)
     assert "--force" in built.command("export-features", "own", tmp_path / "a.pkl", fails=True)
+
+
+def test_features_fitted_on_another_split_are_refused(project, monkeypatch):
+    rows = [{"text": f"line {i}", "emotion": "ab"[i % 2]} for i in range(40)]
+    miniatures.write_table(project.path / "raw/drawn/utterances.csv", rows)
+    project.run("features/drawn/roberta.json")
+    monkeypatch.chdir(project.path)
+
+    def write(name):
+        export_features(affectflow.read_corpus("drawn"), EXTRACTORS, project.path / name, "meld")
+
+    write("same.pkl")
+    assert project.json("same.json")["widths"]["text"] == 16
+
+    (project.path / "other.yaml").write_text("corpora: {drawn: {split_seed: 1}}")
+    given = ("drawn", "other.pkl", "--configfile", "other.yaml")
+    said = project.command("export-features", *given, fails=True)
+    assert "was fitted on another split" in said
+    assert "affectflow run --cores 8 features/drawn/roberta.json" in said
+    assert not (project.path / "other.pkl").exists()
+
+    summary = project.json("features/drawn/roberta.json")
+    del summary["split"]  # as the first release wrote it
+    (project.path / "features/drawn/roberta.json").write_text(json.dumps(summary))
+    with pytest.raises(UserError, match="may have been fitted on another split"):
+        write("unknown.pkl")

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from transformers.utils import logging
 import affectflow
 import miniatures
 from affectflow import Predictor, UserError
-from affectflow.pipeline.classes import code_hash
-from affectflow.pipeline.predict import labeller
+from affectflow.pipeline.files import card_hash
+from affectflow.pipeline.predict import predictor
 from affectflow.pipeline.predict.answers import remarks
+from projects import Project
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def subtitles(tmp_path):
 @pytest.mark.parametrize("name", ["odpfa", "delta"])
 def test_test_rows_get_the_runs_own_predictions(built, name, request, monkeypatch):
     monkeypatch.chdir(built.path)
-    monkeypatch.setattr(labeller, "AT_ONCE", 3)
+    monkeypatch.setattr(predictor, "AT_ONCE", 3)
     rows = [u for u in affectflow.read_corpus("own").utterances if u.split == "test"]
     found = {p.id: p for p in request.getfixturevalue(name).predict_utterances(rows)}
     expected = built.table(f"results/own_{name}/seed0/predictions.csv")
@@ -80,7 +82,7 @@ def test_a_bad_recording_is_skipped_unless_it_is_the_only_one(tmp_path, delta, s
 
 
 def test_without_sound_or_speech_whisper_is_not_even_loaded(tmp_path, delta):
-    from affectflow.pipeline.corpora.synthetic import write_media
+    from affectflow.pipeline.corpora.readers.synthetic import write_media
 
     hiss = np.random.default_rng(0).normal(0, 0.05, 40 * 16_000).astype(np.float32)
     write_media(tmp_path / "hiss.wav", sound=hiss)
@@ -108,6 +110,37 @@ def test_a_table_whose_media_is_all_absent_is_an_error(tmp_path, delta):
         delta.predict(tmp_path / "t.csv")
 
 
+def test_a_model_outlasts_the_work_folder(built, tmp_path, odpfa):
+    project = built.copy(tmp_path / "project")
+    shutil.rmtree(project.path / "work")
+    model, table = Predictor(project.path / "results/own_odpfa/seed0"), "raw/own/utterances.csv"
+    found, expected = model.predict(project.path / table), odpfa.predict(built.path / table)
+    assert found[0].used == ("text", "audio", "video")
+    assert [p.answers for p in found] == [p.answers for p in expected]
+
+
+def test_a_built_in_extractor_is_refused_only_if_its_values_change(built, tmp_path, delta):
+    package = shutil.copytree(Path(affectflow.__file__).parent, tmp_path / "upgrade/affectflow")
+    bert, desk = package / "pipeline/extractors/bert.py", Project(tmp_path)
+    desk.env = {"PYTHONPATH": str(package.parent)}
+    desk.write_table("t.csv", [{"text": "Stop that now"}])
+    source, model = bert.read_text(), built.path / "results/own_delta/seed0"
+    scaled = """
+Bert.encode = lambda self, turns, old=Bert.encode: [{} * value.data for value in old(self, turns)]
+"""
+    bert.write_text(source + scaled.format(1))
+    desk.command("predict", model, "t.csv", "-o", "same.json")
+    found = desk.json("same.json")["predictions"][0]["answers"]["emotion"]["probabilities"]
+    expected = delta.predict_text("Stop that now")[0].answers["emotion"].probabilities
+    assert found == pytest.approx(expected, abs=1e-5)
+
+    bert.write_text(source + scaled.format(1.1))
+    said = desk.command("predict", model, "t.csv", fails=True)
+    assert "The text extractor, Bert, no longer gives the features" in said
+    assert "Train the model again" in said
+    assert f"torch {torch.__version__.partition('+')[0]}" in said
+
+
 def test_the_callers_process_is_left_as_it_was(built):
     logging.set_verbosity_warning()
     logging.enable_progress_bar()
@@ -125,7 +158,7 @@ def test_what_is_not_a_whole_model_is_named(built, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="not a trained model"):
         Predictor(tmp_path)
     copy = shutil.copytree(built.path / "results/own_odpfa/seed0", tmp_path / "alone")
-    with pytest.raises(UserError, match=r"needs work/finetune/.*affectflow export"):
+    with pytest.raises(UserError, match=r"needs encoders/.*affectflow export"):
         Predictor(copy)
     (copy / "model.json").write_text("{")
     with pytest.raises(UserError, match="is damaged"):
@@ -138,9 +171,9 @@ def test_a_users_code_does_not_run_untrusted(built, tmp_path, role, monkeypatch)
     copy = shutil.copytree("results/own_odpfa/seed0", tmp_path / "model")
     (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     card = json.loads((copy / "model.json").read_text())
-    recipes = card["extractors"]
-    part = {"model": card, "audio": recipes["audio"], "faces": recipes["video"]["faces"]}[role]
-    part |= {"code": "mine.py:Mine", "code_hash": code_hash(f"{tmp_path}/mine.py:Mine")}
+    audio, video = card["extractors"]["audio"], card["extractors"]["video"]
+    part = {"model": card, "audio": audio, "faces": video["faces"]}[role]
+    part |= {"code": "mine.py:Mine", "code_hash": card_hash(tmp_path / "mine.py")}
     (copy / "model.json").write_text(json.dumps(card))
     with pytest.raises(UserError, match=r"mine\.py:Mine.*--trust-code"):
         Predictor(copy)
@@ -152,7 +185,7 @@ def test_the_package_imports_lightly_and_predicts_without_snakemake():
 import sys, affectflow, affectflow.pipeline.cli
 assert not {"torch", "numpy"} & set(sys.modules)
 for name in affectflow.__all__: getattr(affectflow, name)
-import affectflow.pipeline.predict.labeller
+import affectflow.pipeline.predict.predictor
 assert "snakemake" not in sys.modules
 """
     subprocess.run([sys.executable, "-P", "-c", script], check=True)
@@ -178,5 +211,5 @@ def test_a_corpus_of_features_with_several_labels(project):
     with pytest.raises(UserError, match="reads it from a features file"):
         model.predict_text("Hello")
     row = affectflow.Utterance("x", "test", "x", "x")
-    with pytest.raises(UserError, match="4 wide, but the model was trained on 5"):
+    with pytest.raises(UserError, match="4 dimensions, but the model is trained on 5"):
         model.predict_utterances([row], {"audio": {"x": np.ones(4)}})

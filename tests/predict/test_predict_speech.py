@@ -8,12 +8,12 @@ import pytest
 from predict_kit import browsing, ffmpeg, meld_dialogue
 
 from affectflow import UserError
-from affectflow.pipeline.corpora.synthetic import write_media
+from affectflow.pipeline.compute.runtime import Runtime
+from affectflow.pipeline.corpora.readers.synthetic import write_media
 from affectflow.pipeline.media.sound import UNDECODABLE
 from affectflow.pipeline.media.track import Unreadable
-from affectflow.pipeline.predict.whisper import Whisper
-from affectflow.pipeline.predict.windows import may_be_speech, windows
-from affectflow.pipeline.runtime import Runtime
+from affectflow.pipeline.transcribe.whisper import Whisper
+from affectflow.pipeline.transcribe.windows import may_be_speech, windows
 from projects import Project
 
 TINY = "openai/whisper-tiny"
@@ -38,7 +38,7 @@ def test_sound_that_never_decodes_is_named_and_not_taken_for_silence(monkeypatch
     def decode_all(read, clips, settings, workers):
         return ((name, UNDECODABLE) for name in clips)
 
-    monkeypatch.setattr("affectflow.pipeline.predict.windows.decode_all", decode_all)
+    monkeypatch.setattr("affectflow.pipeline.transcribe.windows.decode_all", decode_all)
     with pytest.raises(Unreadable) as caught:
         sum(1 for _ in windows("a.wav"))
     assert caught.value.missing == UNDECODABLE
@@ -49,6 +49,13 @@ def test_only_sound_that_swells_may_be_speech():
     assert not may_be_speech(np.sin(2 * np.pi * 50 * time) + noise(3))
     assert not may_be_speech(noise(3)[:100])
     assert may_be_speech(noise(3) * np.sin(2 * np.pi * 2 * time))
+
+
+def test_a_whisper_that_cannot_be_loaded_is_named(tmp_path):
+    write_media(tmp_path / "a.wav", sound=noise(3) * np.linspace(0, 1, 3 * RATE, dtype=np.float32))
+    for name, remedy in ((tmp_path, "give --subtitles"), (tmp_path / "absent", "--whisper names")):
+        with pytest.raises(UserError, match=remedy):
+            Whisper(str(name), None, Runtime(), fork=False).transcribe(str(tmp_path / "a.wav"), 3)
 
 
 @pytest.mark.slow

@@ -1,8 +1,8 @@
 import pytest
 
 from affectflow import UserError
-from affectflow.pipeline.predict.cues import Cue
-from affectflow.pipeline.predict.subtitles import read_subtitles
+from affectflow.pipeline.transcribe.cues import Cue
+from affectflow.pipeline.transcribe.subtitles import read_subtitles
 
 
 def read(tmp_path, text, encoding="utf-8"):

@@ -2,10 +2,21 @@
 
 import numpy as np
 
-from affectflow.pipeline.files import digest, write_json
-from affectflow.pipeline.jobs import score
-from affectflow.pipeline.reports.result import Result
+from affectflow.pipeline.extractors.card import ExtractorCard, Weights
+from affectflow.pipeline.files import digest
+from affectflow.pipeline.reports.document import Axis, Point
+from affectflow.pipeline.reports.result import (
+    Provenance,
+    Result,
+    ResultCard,
+    ResultProtocol,
+    ScoredUtterance,
+    TaskScores,
+    write_predictions,
+    write_utterances,
+)
 from affectflow.pipeline.settings.project import Project
+from affectflow.pipeline.training.card import TaskCard
 
 MELD = ["neutral", "surprise", "fear", "sadness", "joy", "disgust", "anger"]
 HOSTILE = [
@@ -15,11 +26,15 @@ HOSTILE = [
 ]
 
 
-def extractor(name, modality, code, weights=None, finetuned=False, **settings):
-    weights = weights and {"name": weights, "revision": "0"}
-    weights = {"path": "work/x", "finetuned_from": weights} if finetuned else weights
-    record = {"code": f"module:{code}", "weights": weights, "settings": settings}
-    return {"name": name, "modality": modality, **record}
+def extractor(name, modality, code, weights):
+    return ExtractorCard(
+        name=name,
+        modality=modality,
+        code=f"module:{code}",
+        settings={},
+        precision="fp32",
+        weights=Weights(name=weights, revision="0"),
+    )
 
 
 DELTA_ENCODERS = {
@@ -46,44 +61,66 @@ def make_result(
     caveats=(),
     extractors=DELTA_ENCODERS,
     changes=None,
+    data=None,
 ):
     """`truth` holds a class index per row, or a list of them; `answers` the same for each seed."""
-    protocol = {"reader": "table", "comparable": False, "folds": 0, **dict(protocol)}
-    project = Project(values={"models": {model: changes or {}}})
-    settings = project.of(protocol["reader"])[0].model(model)
+    protocol = ResultProtocol(**{"reader": "table", "folds": 0, **dict(protocol)})
+    chosen = Project(values={"models": {model: changes or {}}}).of(protocol.reader).model(model)
     prior = prior or [1 / len(names)] * len(names)
-    kinds = {t: {"names": list(names), "multilabel": multilabel, "prior": prior} for t in tasks}
+    cards = dict.fromkeys(tasks, TaskCard(names=tuple(names), multilabel=multilabel, prior=prior))
+    labels = [tuple(names[c] for c in np.atleast_1d(label)) for label in truth]
     rows = [
-        score.Row(
+        ScoredUtterance(
             f"-{i}",
             str(dialogues[i] if dialogues else i),
             speakers[i] if speakers else "Ann",
             f"line {i}",
-            {task: [names[c] for c in np.atleast_1d(label)] for task in tasks},
+            dict.fromkeys(tasks, label),
         )
-        for i, label in enumerate(truth)
+        for i, label in enumerate(labels)
     ]
     path, seeds = folder / f"corpus_{name or model}.json", []
-    for seed, chosen in enumerate(answers):
-        probabilities = np.full((len(rows), len(names)), 0.1 / len(names))
-        for i, label in enumerate(chosen):
-            probabilities[i, label] += 0.9
-        seeds.append(dict.fromkeys(tasks, probabilities))
+    for seed, said in enumerate(answers):
+        seeds.append(np.full((len(rows), len(names)), 0.1 / len(names)))
+        for i, label in enumerate(said):
+            seeds[-1][i, label] += 0.9
         file = path.with_suffix("") / f"seed{seed}/predictions.csv"
-        score.write_predictions(file, kinds, rows, seeds[-1])
-    write_json(path.with_suffix("") / "utterances.json", [row._asdict() for row in rows])
-    scores = {task: score.summarise(task, kind, rows, seeds) for task, kind in kinds.items()}
-    provenance = {
-        "key": digest(str(path)),
-        "code": settings.implementation,
-        "settings": {"seeds": list(range(len(seeds))), "model": settings.model_dump(mode="json")},
-        "tasks": kinds,
-        "protocol": protocol,
-        "extractors": extractors,
-    }
-    header = {"corpus": "corpus", "model": name or model, "caveats": list(caveats)}
-    write_json(path, {**header, "dev": scores, "test": scores, "provenance": provenance})
+        write_predictions(file, cards, rows, dict.fromkeys(tasks, seeds[-1]))
+    write_utterances(path.with_suffix("") / "utterances.json", rows)
+    scores = {task: TaskScores.of(card.kind, labels, seeds) for task, card in cards.items()}
+    settings = {"seeds": list(range(len(seeds))), "model": chosen.settings.model_dump(mode="json")}
+    ResultCard(
+        corpus="corpus",
+        model=name or model,
+        counts={},
+        missing={},
+        without_any_modality=0,
+        caveats=list(caveats),
+        dev=scores,
+        test=scores,
+        unreadable={},
+        provenance=Provenance(
+            key=digest(str(path)),
+            settings=settings,
+            code=chosen.code,
+            source="",
+            tasks=cards,
+            extractors=extractors,
+            versions={},
+            device="cpu",
+            precision="fp32",
+            epochs_chosen=[1] * len(seeds),
+            data=data,
+            protocol=protocol,
+        ),
+    ).write(path)
     return Result(path)
+
+
+def axis(results):
+    """A sweep of the setting x, whose values count from 1."""
+    points = [Point(value=i, result=result.path) for i, result in enumerate(results, 1)]
+    return Axis(setting="x", title="x", metric="accuracy", points=points)
 
 
 def cells(table, name):

@@ -5,11 +5,15 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from affectflow.pipeline.errors import UserError
-from affectflow.pipeline.files import write_json
 from affectflow.pipeline.reports import bootstrap
-from affectflow.pipeline.reports.pair import pair
+from affectflow.pipeline.reports.comparison import pair
 from affectflow.pipeline.reports.result import Result, find
 from affectflow.pipeline.settings.studies import Bootstrap
+from affectflow.pipeline.training import metrics
+from affectflow.pipeline.training.tasks import SingleLabel
+
+KIND = SingleLabel(("a", "b", "c"))
+METRICS = metrics.by_name(metrics.accuracy, metrics.weighted_f1, metrics.macro_f1)
 
 
 def noisy(rng, truth, right, seeds):
@@ -18,8 +22,8 @@ def noisy(rng, truth, right, seeds):
 
 
 def interval(truth, a, b, dialogues, **settings):
-    a, b = (bootstrap.by_dialogue(np.array(truth), np.array(x), dialogues, 3) for x in (a, b))
-    return bootstrap.interval(a, b, Bootstrap(**settings), same_seeds=len(a) == len(b))
+    a, b = (bootstrap.by_dialogue(np.array(truth), np.array(x), dialogues, KIND) for x in (a, b))
+    return bootstrap.interval(a, b, METRICS, Bootstrap(**settings), same_seeds=len(a) == len(b))
 
 
 def test_interval_matches_scipy_on_dialogues_of_unequal_length():
@@ -47,8 +51,8 @@ def test_a_resample_scores_as_scikit_learn_does_on_the_repeated_rows():
     rng = np.random.default_rng(1)
     dialogues, truth = np.repeat(np.arange(4), 6), rng.integers(0, 3, 24)
     answers, drawn = noisy(rng, truth, 0.6, 3), np.array([2, 0, 1, 1])
-    totals = bootstrap.by_dialogue(truth, answers, dialogues, 3)
-    found = bootstrap.means(totals, drawn[None] * 1.0, np.array([[2.0, 0, 1]]))
+    totals = bootstrap.by_dialogue(truth, answers, dialogues, KIND)
+    found = bootstrap.means(METRICS, totals, drawn[None] * 1.0, np.array([[2.0, 0, 1]]))
 
     rows = np.repeat(np.arange(24), drawn[dialogues])
     for metric, average in ((1, "weighted"), (2, "macro")):
@@ -129,7 +133,7 @@ def test_results_that_cannot_be_paired_are_refused(tmp_path, other, message):
 
 def test_what_is_not_a_whole_test_result_is_named(tmp_path):
     a = make_result(tmp_path, [0, 1], [[0, 1]])
-    write_json(tmp_path / "dev.json", {k: v for k, v in a.record.items() if k != "test"})
+    a.card.replace(test=None).write(tmp_path / "dev.json")
     with pytest.raises(UserError, match="dev scores only"):
         pair(a, Result(tmp_path / "dev.json"), Bootstrap())
     with pytest.raises(UserError, match="no result"):

@@ -7,18 +7,20 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 from markupsafe import Markup
-from reports_kit import DELTA_ENCODERS, HOSTILE, MELD, cells, extractor, make_result
+from reports_kit import DELTA_ENCODERS, HOSTILE, MELD, axis, cells, extractor, make_result
 from sklearn.metrics import confusion_matrix
 
-from affectflow.pipeline.reports import formats, mistakes, published
-from affectflow.pipeline.reports.ablations import Variant, ablations
-from affectflow.pipeline.reports.comparison import comparable, comparison
-from affectflow.pipeline.reports.departures import standing
-from affectflow.pipeline.reports.document import Document, Score
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.files import write_csv
+from affectflow.pipeline.reports import formats, page, published
+from affectflow.pipeline.reports.ablations import ablations
+from affectflow.pipeline.reports.comparison import comparable, comparison, pair
+from affectflow.pipeline.reports.departures import departures
+from affectflow.pipeline.reports.document import Document, Score, Variant
 from affectflow.pipeline.reports.escaping import one_line
-from affectflow.pipeline.reports.sweeps import Axis, advice, sweeps
+from affectflow.pipeline.reports.result import DataHashes
+from affectflow.pipeline.reports.sweeps import advice, sweeps
 from affectflow.pipeline.settings.studies import Bootstrap
-from affectflow.pipeline.tables import write_csv
 
 TRUTH, ANSWERS = [0, 0, 0, 1], [[0, 0, 0, 1], [0, 0, 1, 1]]
 WHOLE_MELD = {"reader": "meld", "comparable": True}
@@ -92,17 +94,17 @@ def test_a_subset_is_not_ranked_and_another_label_set_has_no_published_rows(tmp_
         ),
     ],
 )
-def test_each_obstacle_rules_out_a_reproduction(tmp_path, change, reason):
-    faithful = standing(make_result(tmp_path, TRUTH, ANSWERS, **AS_IN_DELTAS_PAPER))
+def test_each_departure_rules_out_a_reproduction(tmp_path, change, reason):
+    faithful = departures(make_result(tmp_path, TRUTH, ANSWERS, **AS_IN_DELTAS_PAPER))
     assert "reproduction" not in faithful.source + faithful.note
-    found = standing(make_result(tmp_path, TRUTH, ANSWERS, **AS_IN_DELTAS_PAPER | change))
+    found = departures(make_result(tmp_path, TRUTH, ANSWERS, **AS_IN_DELTAS_PAPER | change))
     assert found.source == "ours, not a reproduction"
     assert reason in found.note
 
 
 def test_changed_settings_are_listed(tmp_path):
     changes = {"htbi": {"layers": 3}}
-    found = standing(make_result(tmp_path, TRUTH, ANSWERS, **AS_IN_DELTAS_PAPER, changes=changes))
+    found = departures(make_result(tmp_path, TRUTH, ANSWERS, **AS_IN_DELTAS_PAPER, changes=changes))
     assert found.source == "ours, other settings"
     assert "htbi.layers 3 (theirs 4)" in found.note
 
@@ -110,7 +112,7 @@ def test_changed_settings_are_listed(tmp_path):
 @pytest.mark.parametrize("reader", ["meld", "iemocap"])
 def test_odpfa_paper_has_the_settings_that_results_are_held_against(tmp_path, reader):
     result = make_result(tmp_path, TRUTH, ANSWERS, model="odpfa-paper", protocol={"reader": reader})
-    assert "Settings that differ" not in standing(result).note
+    assert "Settings that differ" not in departures(result).note
 
 
 @pytest.mark.parametrize(
@@ -127,7 +129,7 @@ def test_a_sweep_prefers_a_value_only_beyond_the_seeds_deviation(tmp_path, right
         make_result(tmp_path, [0] * 10, [[0] * n + [1] * (10 - n) for n in seeds], name=f"m{i}")
         for i, seeds in enumerate(right)
     ]
-    assert expected in advice(results[0], Axis("x", "x", "accuracy", list(enumerate(results, 1))))
+    assert expected in advice(results[0], axis(results))
 
 
 def test_confusion_and_the_most_confident_errors(tmp_path):
@@ -139,10 +141,10 @@ def test_confusion_and_the_most_confident_errors(tmp_path):
     found = result.answers("emotion")
 
     expected = sum(confusion_matrix(truth, seed) for seed in answers) / 3
-    assert mistakes.confusion(found, 3) == pytest.approx(expected)
-    errors = mistakes.confident_errors(result, "emotion", found, 5)
-    assert [(e.row["id"], e.predicted) for e in errors] == [("-2", ["b"]), ("-1", ["c"])]
-    assert [turn["id"] for turn in errors[0].turns] == ["-2", "-3"]
+    assert page.confusion(found, 3) == pytest.approx(expected)
+    errors = page.confident_errors(result, "emotion", found)
+    assert [(e.row.id, e.predicted) for e in errors] == [("-2", ["b"]), ("-1", ["c"])]
+    assert [turn.id for turn in errors[0].turns] == ["-2", "-3"]
 
 
 @pytest.fixture
@@ -150,10 +152,11 @@ def hostile(tmp_path):
     """Every kind of cell and note, with names that are syntax in some format."""
     full = make_result(tmp_path, TRUTH, ANSWERS, HOSTILE, caveats=["A subset: 4% of it."])
     other = make_result(tmp_path, TRUTH, [[1] * 4] * 2, HOSTILE, name="b", caveats=full.caveats)
-    variants = [Variant("v", title, other) for title in [*HOSTILE, "a|b"]]
+    variants = [Variant(name="v", title=title, result=other.path) for title in [*HOSTILE, "a|b"]]
     document = comparison([full, other])
-    document.tables += ablations(full, variants, [], Bootstrap()).tables
-    return document
+    return document.replace(
+        tables=document.tables + ablations(full, variants, {}, Bootstrap()).tables
+    )
 
 
 def test_markdown_keeps_text_as_text(hostile):
@@ -187,7 +190,7 @@ def test_a_document_survives_json(hostile):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_with_the_caveats_under_each_table(hostile, tmp_path):
     meld = make_result(tmp_path, TRUTH, ANSWERS, MELD, protocol=WHOLE_MELD, name="meld")
-    hostile.tables += comparison([meld]).tables + ablations(meld, [], [], Bootstrap()).tables
+    hostile.tables.extend(comparison([meld]).tables + ablations(meld, [], {}, Bootstrap()).tables)
     source = formats.latex(hostile)
     (tmp_path / "table.tex").write_text(source, "utf-8")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "table.tex"]
@@ -203,14 +206,13 @@ def test_a_sweep_advises_only_where_dev_is_no_test_data(tmp_path, folds):
         make_result(tmp_path, [0] * 4, [[said] * 4] * 2, name=f"m{said}", protocol={"folds": folds})
         for said in (1, 0)
     ]
-    axis = Axis("x", "x", "accuracy", list(enumerate(results, 1)))
-    notes = " ".join(sweeps(results[0], [axis], [], {}).tables[0].notes)
+    notes = " ".join(sweeps(results[0], [axis(results)], {}, []).tables[0].notes)
     assert ("prefer 2 to 1" in notes) == ("No test label was read" in notes) == (not folds)
     assert ("choose on test" in notes) == bool(folds)
     assert ("Dev has only 4 labels" in notes) == (not folds)
 
 
-def test_results_share_a_table_unless_their_test_rows_differ(tmp_path):
+def test_results_without_hashes_share_a_table_unless_their_test_rows_differ(tmp_path):
     results = [
         make_result(tmp_path, TRUTH, ANSWERS, name="one"),
         make_result(tmp_path, [0, 0, 1, 1], ANSWERS, name="relabelled"),
@@ -219,3 +221,24 @@ def test_results_share_a_table_unless_their_test_rows_differ(tmp_path):
     ]
     groups = [[result.model for result in group] for group in comparable(results)]
     assert groups == [["one", "two"], ["relabelled"], ["folded"]]
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        ({"split": "other"}, "rows or splits"),
+        ({"labels": {"emotion": "other"}}, "emotion labels"),
+        ({"inputs": {"text": "t", "audio": "other"}}, "audio"),
+    ],
+)
+def test_results_of_different_data_are_kept_apart(tmp_path, change, difference):
+    """What only one of two results reads, a task or a modality, is no difference."""
+    data = DataHashes(split="s", labels={"emotion": "e"}, inputs={"text": "t", "audio": "a"})
+    narrower = data.replace(labels={"emotion": "e", "intent": "i"}, inputs={"text": "t"})
+    a, b, c = (
+        make_result(tmp_path, TRUTH, ANSWERS, name=name, data=hashes)
+        for name, hashes in {"a": data, "b": data.replace(**change), "c": narrower}.items()
+    )
+    assert comparable([a, b, c]) == [[a, c], [b]]
+    with pytest.raises(UserError, match=f"different {difference}, so"):
+        pair(a, b, Bootstrap())

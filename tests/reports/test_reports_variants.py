@@ -1,12 +1,14 @@
 import pytest
 
 from affectflow.pipeline.errors import SettingsError
-from affectflow.pipeline.reports.departures import flat
+from affectflow.pipeline.settings.layers import flat
 from affectflow.pipeline.settings.project import Project
 
 
 def changed(settings, model, variant):
-    full, other = (flat(settings.model(n).model_dump()) for n in (model, f"{model}--{variant}"))
+    full, other = (
+        flat(settings.model(n).settings.model_dump()) for n in (model, f"{model}--{variant}")
+    )
     return {key: value for key, value in other.items() if full[key] != value}
 
 
@@ -34,7 +36,7 @@ def test_a_users_model_inherits_adds_and_drops_ablations():
     settings = Project(values=values | {"studies": {"ablations": {"Mine": own}}}).top
 
     assert changed(settings, "Mine", "shallow") == {"layers": 9}
-    assert settings.model("Mine--no-pa").lr == 0.5
+    assert settings.model("Mine--no-pa").settings.lr == 0.5
     assert "no-dis" not in settings.studies.ablations_of(settings.models, "Mine")
     assert "shallow" not in settings.studies.ablations_of(settings.models, "odpfa")
 

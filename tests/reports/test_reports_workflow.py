@@ -11,12 +11,13 @@ from PIL import Image
 from reports_kit import HOSTILE
 
 from affectflow.pipeline.reports.document import Difference
-from projects import Project, finished, listed
+from projects import REPO, Project, finished, listed
 
 SCRIPT = "</p><script>document.title='ran'</script>"
 LABELS = [label.partition("\x1b")[0].strip() for label in HOSTILE]
 SMALL = {"epochs": 2, "width": 8, "hidden": 8, "lr": 0.01}
 OFF = {"enabled": False}
+APPLE_DOUBLE = b"\x00\x05\x16\x07\x00\x02\x00\x00Mac OS X\xff"
 SETTINGS = {
     "seeds": [0, 1],
     "precision": "fp32",
@@ -83,12 +84,19 @@ def text(project, path):
     return (project.path / path).read_text("utf-8")
 
 
+def label_counts(page):
+    """Each audit's emotion labels in train."""
+    tables = re.findall(r"Labels: emotion.*?</table>", page, re.DOTALL)
+    return [list(map(int, re.findall(r'</th><td class="number">(\d+)', t))) for t in tables]
+
+
 def test_paper_builds_every_study_of_every_corpus_once(paper, tmp_path):
     output = text(paper, "output.txt")
     counts = finished(output)
     assert [counts[rule] for rule in ("comparison", "ablations", "sweeps")] == [2, 2, 2]
-    # two_tasks: linear, delta, its three ablations and one depth. folded: odpfa and w/o Dis.
-    assert counts["train"] == 8
+    # two_tasks: linear, delta, its three ablations and one depth.
+    # folded: odpfa and w/o Dis, with a job for each fold.
+    assert counts["train"] == 6 + 2 * 3
     assert "Majority class" in output
     with Image.open(paper.path / "results/two_tasks_delta_sweeps.png") as sheet:
         assert sheet.width > 2 * sheet.height  # depth, and the modality weights of both tasks
@@ -109,7 +117,7 @@ def test_ablations_say_what_is_left_out_and_what_is_shared(paper):
 
 def test_one_task_and_one_modality_leave_delta_nothing_more_to_train(paper, tmp_path):
     output = paper.copy(tmp_path / "copy").run("-n", "results/folded_delta_ablations.md")
-    assert listed(output) == {"train": 1, "result": 1, "ablations": 1}
+    assert listed(output) == {"train": 3, "result": 1, "ablations": 1}  # its three folds
 
 
 def test_sweeps_show_dev_scores_and_score_no_point_on_test(paper):
@@ -131,7 +139,7 @@ def test_compare_gives_the_tables_interval_and_refuses_other_rows(paper):
     output = paper.command("compare", "two_tasks_delta", "results/two_tasks_delta--text.json")
     assert str(Difference(points=points, low=low, high=high)) in output
     refusal = paper.command("compare", "two_tasks_delta", "folded_odpfa", fails=True)
-    assert "different test rows" in refusal
+    assert "different rows or splits" in refusal
 
 
 def test_the_report_follows_the_results_and_trains_nothing(paper, tmp_path):
@@ -141,6 +149,11 @@ def test_the_report_follows_the_results_and_trains_nothing(paper, tmp_path):
     (project.path / "results/two_tasks_linear.json").unlink()
     (project.path / "results/two_tasks_delta--text.json").unlink()
     (project.path / "results/my_notes.json").write_text("[]")
+    for folder in ("results", "results/dev", "results/studies"):
+        (project.path / folder / "._two_tasks_delta_sweeps.json").write_bytes(APPLE_DOUBLE)
+    shutil.copy(
+        paper.path / "results/two_tasks_linear.json", project.path / "results/x_backup.json"
+    )
     shutil.rmtree(project.path / "raw/folded")
 
     assert finished(project.run("results/report.html")) == {"report_page": 1}
@@ -148,7 +161,50 @@ def test_the_report_follows_the_results_and_trains_nothing(paper, tmp_path):
     assert "two_tasks_linear" in text(paper, "results/report.html")
     assert "two_tasks_linear" not in page
     assert page.count("Out of date") == 1
-    assert page.count("The corpus cannot be read now") == 1
+    assert "x_backup" not in page
+    assert label_counts(page) == label_counts(text(paper, "results/report.html")) != []
+    assert listed(project.run("-n", "results/report.html")) == {}
+
+
+def test_results_of_different_data_never_share_a_table(paper, tmp_path):
+    project = paper.copy(tmp_path / "copy")
+    rows = project.table("raw/two_tasks/utterances.csv")
+
+    def relabel(choose):
+        for row in (row for row in rows if row["split"] == "train"):
+            row["emotion"] = choose(row["emotion"])
+        project.write_table("raw/two_tasks/utterances.csv", rows)
+
+    relabel(lambda label: LABELS[label == LABELS[0]])
+    project.run("results/two_tasks_linear.json")
+    relabel(lambda label: LABELS[2])  # which no result has seen
+    project.run("results/report.html")
+
+    page = text(project, "results/report.html").partition("<h2>two_tasks</h2>")[2]
+    shown = [set(re.findall(r'"row">(delta|linear)<', table)) for table in page.split("<table")]
+    assert [names for names in shown if names] == [{"delta"}] * 4 + [{"linear"}] * 3
+    assert "made from different data" in page
+    assert label_counts(page) == [[8, 8, 8], [16, 8, 0]]
+    refusal = project.command("compare", "two_tasks_delta", "two_tasks_linear", fails=True)
+    assert "different emotion labels" in refusal
+
+
+def test_results_of_format_1_are_compared_and_reported(tmp_path):
+    project = Project(tmp_path)
+    shutil.copytree(REPO / "tests/pipeline/format1", tmp_path / "results")
+    assert "w-F1 16.67" in " ".join(project.command("compare", "mine_odpfa", "mine_delta").split())
+    project.run("results/report.html")
+    page = text(project, "results/report.html")
+    for title, count in {
+        "Test scores": 1,
+        "Test F1 by class": 2,
+        "Learning curves of": 2,
+        "Confusion matrix": 2,
+        "Most confident errors": 3,
+        "labels.scored: ": 2,
+    }.items():
+        assert page.count(title) == count, title
+    assert '<td>opensmile</td><td class="number">16</td>' in page
 
 
 def test_the_report_shows_the_faces_found(built, tmp_path):

@@ -1,17 +1,18 @@
 """Raw files to results through the real workflow, with tiny encoders."""
 
-import json
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score
+from workflow_kit import Study
 
 import affectflow
 import miniatures
-from projects import REPO, Project, finished
+from projects import REPO, finished
 
 
 def assert_scored(project, corpus, model):
@@ -118,7 +119,21 @@ def test_folds_share_nothing_that_is_fitted(project):
     assert finished(output)["finetune"] == 3
     assert assert_scored(project, "plain", "linear")["counts"]["test"] == len(rows)
     cards = [project.json(f"results/plain_linear/seed0/fold{n}/model.json") for n in (1, 2, 3)]
-    assert len({card["extractors"]["text"]["weights"]["path"] for card in cards}) == 3
+    assert len({card["extractors"]["text"]["weights"]["hash"] for card in cards}) == 3
+    # What each fold's encoder and classifier were given, against what the fold is scored on
+    scored = []
+    for train in project.path.glob("work/train/*"):
+        spec = spec_of(project, train.name)
+        scored += (test := project.json(train / "held_out.json")["ids"]["test"])
+        examples = spec_of(project, spec["examples"])["rows"]
+        fit = spec_of(project, spec_of(project, spec["shards"]["text"][0])["fitted"])
+        assert test and not {*fit["reads"]["turns"], *fit["train"], *fit["dev"]} & set(test)
+        assert not any(example["labels"] for example in examples if example["id"] in test)
+    assert sorted(scored) == sorted(row["id"] for row in rows)
+
+
+def spec_of(project, output):
+    return project.json(f"work/specs/{Path(output).stem}.json")
 
 
 def test_bad_clips_are_masked_and_listed_until_they_are_too_many(built, tmp_path):
@@ -144,6 +159,8 @@ def test_bad_clips_are_masked_and_listed_until_they_are_too_many(built, tmp_path
     [
         ("meld_odpfa", {}, "raw/meld does not exist"),
         ("own_odfpa", {}, "nearest valid name is `odpfa`"),
+        ("own_x", {"models": {"x": {"class": None}}}, "needs a `base` or a `class`"),
+        ("own_x", {"models": {"x": {"class": "affectflow.nope:X"}}}, "has no X"),
         ("own_odpfa", {"sedes": [1]}, "nearest valid name is `seeds`"),
         ("own_delta", {"models": {"delta": {"tasks": ["act"]}}}, "needs the task `act`"),
         ("own_odpfa", {"extractors": {"visextnet": {"weights": "vgg.pt"}}}, "vgg.pt, which does"),
@@ -167,7 +184,7 @@ def test_a_wrong_media_folder_stops_the_run_at_once(project):
     miniatures.own(project.path / "raw/own")
     (project.path / "raw/own/media").rename(project.path / "raw/own/clips")
     output = project.run("results/own_odpfa.json", fails=True)
-    assert "raw/own/media/clip 10.mp4: it does not exist" in output
+    assert "raw/own/media/clip 10.mp4: no such file" in output
     assert not finished(output)
 
 
@@ -191,26 +208,34 @@ def test_labels_that_only_some_splits_have_are_refused(project, change, message)
     assert message in project.run("results/plain_delta.json", fails=True)
 
 
-def test_code_edited_after_planning_is_not_cached_under_the_old_key(project):
-    plain_corpus(project)
-    (project.path / "mine.py").write_text("")
-    project.configure({"extractors": {"x": {"class": "mine.py:X", "modality": "text"}}})
-    listing = project.run("features/plain/x.json", "--dry-run", "--printshellcmds")
-    command = next(
-        line for line in listing.splitlines() if "work/text_features" in line and "--log" in line
-    ).removeprefix("Shell command: ")
-    (project.path / "mine.py").write_text("EDITED = True\n")
-    (project.path / "logs").mkdir(exist_ok=True)
-    job = subprocess.run(command, shell=True, cwd=project.path, capture_output=True, text=True)
-    assert "changed during the run" in job.stderr
+def test_code_edited_after_planning_is_not_cached_under_the_old_key(tmp_path):
+    """Fitting comes between the planning and the extraction, and here it makes the edit."""
+    study = Study.new()
+    edit = "def save(self, folder):\n        open(__file__, 'a').write('EDITED = True')"
+    study.code["code/words.py"] = study.code["code/words.py"].replace(edit.split("\n")[0], edit)
+    project = study.write(tmp_path)
+    assert "changed during the run" in project.run("features/talks/words.json", fails=True)
+    assert not list(tmp_path.glob("work/text_features/*"))
 
 
-def test_a_failed_job_shows_its_cause(project):
+def test_a_failed_job_shows_its_cause_and_keeps_it_in_its_log(project):
     plain_corpus(project)
-    (project.path / "broken.py").write_text("import a_library_that_is_absent\n")
+    (project.path / "broken.py").write_text("print('so far')\nfrom an_absent_library import X\n")
     project.configure({"extractors": {"x": {"class": "broken.py:X", "modality": "text"}}})
     output = project.run("features/plain/x.json", fails=True)
-    assert "No module named 'a_library_that_is_absent'" in output
+    for text in (output, (project.path / "logs/plain/text_features/x-1.log").read_text()):
+        assert "so far" in text
+        assert "No module named 'an_absent_library'" in text
+
+
+def test_a_broken_library_fails_only_the_jobs_that_need_it(project, tmp_path):
+    """Local jobs share one process that imports the libraries for them."""
+    miniatures.own(project.path / "raw/own")
+    (tmp_path / "opensmile.py").write_text("raise OSError('no shared object')")
+    project.env["PYTHONPATH"] = str(tmp_path)
+    targets = (f"features/own/{name}.json" for name in ("opensmile", "bert"))
+    assert "no shared object" in project.run(*targets, "--keep-going", fails=True)
+    assert project.json("features/own/bert.json")["counts"]["stored"] == 32
 
 
 def test_a_job_that_was_given_a_gpu_fails_without_one(project):
@@ -236,18 +261,15 @@ def test_check_reports_counts(built):
 
 
 def test_plain_snakemake_takes_a_settings_file_and_never_oversubscribes(tmp_path):
-    from affectflow.pipeline.plan.machine import usable_cores
+    from affectflow.pipeline.compute.machine import usable_cores
 
-    project = Project(tmp_path)
-    plain_corpus(project)
-    (tmp_path / "mine.yaml").write_text("Seeds: [7]\nmodels: {linear: {text: bert}}\n", "utf-8-sig")
-    command = [sys.executable, "-m", "snakemake", "-s", REPO / "Snakefile", "-n", "--cores", "999"]
-    command += ["results/plain_linear.json", "--configfile", "mine.yaml", "-p"]
-    command += ["--config", "models={linear: {epochs: 3, tasks: null}}", f"seeds={list(range(30))}"]
-    output = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, check=True
-    ).stdout
-    assert f"--threads {min(16, usable_cores())} " in output
-    jobs = [json.loads(path.read_text()) for path in tmp_path.glob("work/jobs/*")]
-    (score,) = (job for job in jobs if isinstance(job, dict) and job["module"] == "score")
-    assert (score["extractors"], score["settings"]["model"]["epochs"]) == ({"text": "bert"}, 3)
+    project = Study.new().write(tmp_path)
+    (tmp_path / "mine.yaml").write_text("Seeds: [7]\nmodels: {linear: {lr: 0.5}}\n", "utf-8-sig")
+    command = [sys.executable, "-m", "snakemake", "-s", REPO / "Snakefile", "--cores", "999"]
+    command += ["results/talks_linear.json", "--configfile", "mine.yaml", "-p"]
+    command += ["--config", "models={linear: {epochs: 1, tasks: null}}", f"seeds={list(range(20))}"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert f"--threads {min(16, usable_cores())} " in done.stdout + done.stderr
+    settings = project.json("results/talks_linear.json")["provenance"]["settings"]
+    assert (settings["model"]["lr"], settings["model"]["epochs"]) == (0.5, 1)
+    assert settings["seeds"] == list(range(20))

@@ -1,20 +1,19 @@
 """Kills, a full disk and a real SLURM: each ends with the predictions of an undisturbed run."""
 
-import contextlib
 import os
 import random
 import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
-import psutil
 import pytest
+from workflow_kit import Study
 
 import miniatures
 import tiny
-from measure import AFFECTFLOW
-from projects import DATA, Project, finished
+from projects import DATA, Project, finished, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -42,38 +41,21 @@ def undisturbed(once, encoders):
     return outcome(Project(once("undisturbed", lambda p: fresh(p, encoders).run(*TARGETS))))
 
 
-def start(project, *prefix, arguments=("--cores", "2")):
-    with (project.path / "output.txt").open("w") as output:
-        return subprocess.Popen(
-            [*prefix, *AFFECTFLOW, "run", *TARGETS, *arguments],
-            cwd=project.path,
-            env=os.environ | project.env,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
+def start(project, arguments=("--cores", "2")):
+    return project.start(*TARGETS, *arguments)
 
 
-def family(run):
-    with contextlib.suppress(psutil.Error):
-        return psutil.Process(run.pid).children(recursive=True)
-    return []
-
-
-def running(run):
+def running(project):
     """The outputs of the jobs that are running."""
-    lines = []
-    for process in family(run):
-        with contextlib.suppress(psutil.Error):
-            words = process.cmdline()
-            lines += words[5:6] if "affectflow.pipeline.jobs" in words else []
-    return lines
+    lines = (process.info["cmdline"] or [] for process in project.processes())
+    keys = (words[4] for words in lines if words[3:4] == ["affectflow.pipeline.stages"])
+    return [project.json(f"work/jobs/{key}.json")["output"] for key in keys]
 
 
 def test_twenty_kills(tmp_path, encoders, undisturbed):
     """Each kill comes a random time into a job, of a stage not yet hit wherever there is one.
 
-    They take turns to kill everything, and Snakemake alone so that its jobs outlive it.
+    They take turns to kill everything, and Snakemake alone. The next run starts at once.
     """
     chance, hit, projects = random.Random(0), [], 0
     while len(hit) < 20 or set(STAGES) - set(hit):
@@ -84,7 +66,7 @@ def test_twenty_kills(tmp_path, encoders, undisturbed):
             wanted = set(STAGES) - set(hit) or (set(STAGES) - done_here if len(hit) < 20 else set())
             run, stage = start(project), None
             while run.poll() is None and not stage:
-                outputs = running(run)
+                outputs = running(project)
                 stage = next(
                     (s for s in sorted(wanted) for o in outputs if f"/{s}" in f"/{o}"), None
                 )
@@ -97,19 +79,41 @@ def test_twenty_kills(tmp_path, encoders, undisturbed):
             run.wait()
             hit.append(stage)
             done_here.add(stage)
-            project.run("--unlock")
-        assert run.returncode == 0, (project.path / "output.txt").read_text()
+        assert run.returncode == 0, project.output
         assert outcome(project) == undisturbed
 
 
-def test_a_lock_left_by_a_kill_names_its_remedy(tmp_path, encoders):
-    project = fresh(tmp_path / "project", encoders)
-    run = start(project)
-    while not running(run):
-        time.sleep(0.01)
-    os.killpg(run.pid, signal.SIGKILL)
-    run.wait()
-    assert "--unlock" in project.run(*TARGETS, fails=True)
+@pytest.mark.parametrize(
+    ("send", "number"),
+    [(os.kill, signal.SIGKILL), (os.killpg, signal.SIGHUP), (os.killpg, signal.SIGINT)],
+    ids=["snakemake killed", "terminal closed", "ctrl-c"],
+)
+def test_no_process_outlives_a_run_and_the_same_command_goes_on(tmp_path, send, number):
+    study = Study.new()
+    study.settings["seeds"] = [0, 1]
+    study.code["code/joined.py"] += (
+        "    def loss(self, *given):\n"
+        "        if os.path.exists('hold'):\n"
+        "            print('holding'), time.sleep(600)\n"
+        "        return super().loss(*given)\n"
+        "import os, time\n"
+    )
+    project, target = study.write(tmp_path), "results/talks_joined.json"
+    (tmp_path / "hold").touch()
+    run = project.start("--cores", "2", target)
+    wait_until(lambda: "holding" in project.output)
+    (unfinished := tmp_path / "work/checkpoints" / Path(max(running(project))).name).mkdir(
+        parents=True, exist_ok=True
+    )
+    assert "locked" in project.run(target, "-R", "train", fails=True)  # its owner is alive
+    assert unfinished.exists()
+
+    send(run.pid, number)
+    run.wait(60)
+    wait_until(lambda: not project.processes(), 60)
+    assert "Traceback" not in project.output
+    (tmp_path / "hold").unlink()
+    assert set(finished(project.run(target))) - {"features"} == {"train", "result"}
 
 
 @ROOT
@@ -146,15 +150,15 @@ def test_slurm_with_a_cancelled_job(tmp_path, encoders, undisturbed):
         arguments = ["--profile", "profiles/slurm", "--config", "device=cpu", "precision=fp32"]
         arguments += ["--slurm-init-seconds-before-status-checks", "2"]
         arguments += ["--seconds-between-status-checks", "1"]
-        prefix = LOCAL_SLURM, "run", "timeout", "-k", "5", "900"
-        run, cancelled = start(project, *prefix, arguments=arguments), None
+        project.prefix = [LOCAL_SLURM, "run", "timeout", "-k", "5", "900"]
+        run, cancelled = start(project, arguments), None
         while run.poll() is None and not cancelled:
             for line in slurm("run", "squeue", "-h", "-t", "R", "-o", "%i %k").splitlines():
                 if "rule_train" in line and not cancelled:
                     slurm("run", "scancel", cancelled := line.split()[0])
             time.sleep(0.5)
         run.wait()
-        output = (project.path / "output.txt").read_text()
+        output = project.output
         assert run.returncode == 0, output
         fields = "Comment:80,State,MinMemory,tres-per-job"
         jobs = slurm("run", "squeue", "-h", "-t", "all", "-O", fields).splitlines()

@@ -3,12 +3,11 @@
 import csv
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from safetensors.torch import load_file, save_file
+from workflow_kit import edit_package
 
-import affectflow
 import miniatures
 import tiny
 from projects import Project, finished, listed
@@ -41,15 +40,6 @@ def rebuilt(project):
     planned = listed(project.run("--dry-run", *TARGETS))
     assert finished(project.run(*TARGETS)) == planned
     return planned
-
-
-def edit_source(project, file):
-    """Run from a copy of the package in which one file differs."""
-    copy = project.path.parent / "package"
-    shutil.copytree(Path(affectflow.__file__).parent, copy / "affectflow")
-    with (copy / "affectflow" / file).open("a") as source:
-        source.write("EDITED = True\n")
-    project.env["PYTHONPATH"] = str(copy)
 
 
 def edit_table(project, change):
@@ -91,7 +81,7 @@ def test_another_backbone_detects_no_face_again(project):
 
 
 def test_an_extractors_source(project):
-    edit_source(project, "pipeline/extractors/opensmile.py")
+    edit_package(project, "pipeline/extractors/opensmile.py", "RATE // 10", "RATE // 8")
     assert rebuilt(project) == {"cpu_features": shards(project), "features": 1, **ONE}
 
 
@@ -101,13 +91,13 @@ def test_a_models_setting(project):
 
 
 def test_a_models_source(project):
-    edit_source(project, "models/delta/iga.py")
+    edit_package(project, "models/delta/iga.py", "super().__init__()", "super().__init__(); 1 + 1")
     assert rebuilt(project) == ONE
 
 
 def test_one_more_seed(project):
     def runs():
-        return {path: path.stat().st_mtime_ns for path in project.path.glob("work/runs/*/*")}
+        return {path: path.stat().st_mtime_ns for path in project.path.glob("work/train/*/seed*/*")}
 
     before = runs()
     project.configure({"seeds": [0, 1]})
@@ -166,7 +156,7 @@ def test_the_frame_rate_then_clean(project):
     assert len(list(project.path.glob("work/frames/*"))) == 2 * count
     project.command("clean")
     assert len(list(project.path.glob("work/frames/*"))) == count
-    assert len(list(project.path.glob("work/runs/*"))) == 2
+    assert len(list(project.path.glob("work/train/*"))) == 2
     for view in ("results", "features"):
         shutil.rmtree(project.path / view)
     assert rebuilt(project) == {"features": 6, "result": 2}
@@ -176,7 +166,7 @@ def test_a_damaged_shard_is_found_and_rebuilt(project):
     before = project.table("results/own_odpfa/seed0/predictions.csv")
     shard = next(project.path.glob("work/cpu_features/*.h5"))
     was, data = shard.stat(), bytearray(shard.read_bytes())
-    from affectflow.pipeline.store import Store
+    from affectflow.pipeline.features.store import Store
 
     data[data.index(next(iter(Store([shard]).values())).tobytes()) + 9] ^= 1
     shard.write_bytes(data)

@@ -1,0 +1,95 @@
+"""DELTA's settings. A preset, the paper or its authors' code, fills in those that are not given."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from affectflow.models.settings import ModelSettings, Schedule, Section, Share
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        **{"epochs": 100, "patience": 8, "select": "weighted_f1", "combine": "mean"},
+        "init": "neutral",
+        "dfd": {"triplet": "all"},
+        "mdw": {"gate": "softmax"},
+        "htbi": {"layers": 4, "tokens": 16, "skip": False},
+    },
+    "released": {
+        **{"epochs": 150, "patience": 0, "select": "mean_recall", "combine": "product"},
+        "init": "kaiming",
+        "dfd": {"triplet": "mean"},
+        "mdw": {"gate": "sigmoid_ln"},
+        "htbi": {"layers": 2, "tokens": 4, "skip": True},
+    },
+}
+
+
+class DfdSettings(Section):
+    enabled: bool = True
+    triplet: Literal["all", "mean"]  # all or mean
+    weight: NonNegativeFloat = 0.3  # of the four losses together
+    orth: NonNegativeFloat = 0.1
+    rec: NonNegativeFloat = 0.01
+    cyc: NonNegativeFloat = 0.01
+    tri: NonNegativeFloat = 0.1
+    margin: NonNegativeFloat = 0.2
+
+
+class IgaSettings(Section):
+    enabled: bool = True
+    low: Annotated[float, Field(ge=0, le=1)] = 0.9  # gradient weights are clipped to [low, high]
+    high: Annotated[float, Field(ge=1)] = 1.1
+    probe: NonNegativeFloat = 0.1  # the weight of the probes' loss
+
+
+class MdwSettings(Section):
+    enabled: bool = True
+    gate: Literal["softmax", "sigmoid_ln"]  # softmax or sigmoid_ln
+
+
+class HtbiSettings(Section):
+    enabled: bool = True
+    layers: PositiveInt
+    tokens: PositiveInt
+    skip: bool
+    heads: PositiveInt = 2
+
+
+class DeltaSettings(ModelSettings):
+    text: str = "bert"
+    audio: str = "wav2vec2"
+    video: str = "swin"
+    lr: PositiveFloat = 2e-4
+    betas: tuple[Share, Share] = (0.5, 0.999)
+    schedule: Schedule = "decay"
+    default_tasks = 2
+
+    preset: Literal["paper", "released"] = "paper"  # or released, the authors' code
+    init: Literal["neutral", "kaiming"]  # neutral is PyTorch's, with equal modality weights
+    width: PositiveInt = 128  # the dimension d
+    filters: PositiveInt = 128  # of each of TextCNN's convolutions
+    hidden: PositiveInt = 128  # of the heads
+    dropout: Share = 0.3  # in HTBI and the heads
+    text_dropout: Share = 0.5
+    dfd: DfdSettings
+    iga: IgaSettings = Field(default_factory=IgaSettings)
+    mdw: MdwSettings
+    htbi: HtbiSettings
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_preset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        def over(preset: Any, given: Any) -> Any:
+            if isinstance(preset, dict) and isinstance(given, dict):
+                return given | {key: over(value, given.get(key)) for key, value in preset.items()}
+            return preset if given is None else given
+
+        return over(PRESETS.get(str(values.get("preset")), PRESETS["paper"]), values)
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.width % self.htbi.heads:
+            raise ValueError(
+                f"width ({self.width}) must be a multiple of heads ({self.htbi.heads})"
+            )
+        return self

@@ -1,0 +1,1 @@
+"""What makes the cache under work/ trustworthy: the hashes in its keys, its shards and its lock."""

@@ -1,0 +1,245 @@
+"""A user's own corpus: one table with a row per utterance, and optional feature files."""
+
+import hashlib
+import json
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import compress
+from pathlib import Path
+
+from affectflow.pipeline.corpora import cells
+from affectflow.pipeline.corpora.corpus import Corpus, Protocol, Utterance, by_dialogue
+from affectflow.pipeline.corpora.groups import assign_groups
+from affectflow.pipeline.corpora.labels import read_labels
+from affectflow.pipeline.corpora.reader import ColumnSettings, Reader, in_project
+from affectflow.pipeline.corpora.table import SUFFIXES, Table, read_table
+from affectflow.pipeline.errors import CorpusError
+from affectflow.pipeline.items import Clip
+
+INPUTS = ("text", "audio", "video", "image")
+COLUMNS = ("id", "dialogue", "speaker", *INPUTS, "start", "end", "crop", "channel")
+DEFAULT_TASKS = ("emotion", "intent")
+IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+
+
+class TableSettings(ColumnSettings):
+    table: str | None = None  # its file name, if that is not utterances.csv
+
+
+class UtteranceTable(Reader):
+    Settings = TableSettings
+    how_to_get = (
+        "Put a table there named utterances.csv (or .tsv, .xlsx), with a row per utterance and "
+        "columns such as text, audio, video and emotion: see docs/your-data.md."
+    )
+
+    def read(self) -> Corpus | None:
+        path = self._table()
+        if path is None:
+            return None
+        chosen = self.settings.tasks or ()
+        optional = (*COLUMNS, "split", "group", *(() if chosen else DEFAULT_TASKS))
+        table = read_table(path, chosen, optional, self.settings.columns)
+        features = {
+            modality: file
+            for modality in ("text", "audio", "video")
+            if (file := path.parent / "features" / f"{modality}.npz").is_file()
+        }
+        if not features:
+            _require_input(table)
+        elif "id" not in table.columns:
+            raise CorpusError(f"{path} needs an `id` column, to join it to the files in features/.")
+
+        rows = _rows(table)
+        names = chosen or [
+            task for task in DEFAULT_TASKS if not all(map(cells.is_empty, table[task]))
+        ]
+        if not names:
+            raise CorpusError(
+                f"{path} has no labels in a column `emotion` or `intent`. Its other columns are "
+                f"{', '.join(table.unused) or 'none'}. Name the label columns in "
+                f"{self.setting('tasks')}."
+            )
+        tasks = read_labels(self, table, rows, dict.fromkeys(names))
+        splits = table.parse("split", cells.split, cells.SPLIT_REMEDY)
+        for row, split, group in zip(rows, splits, table["group"], strict=True):
+            row.split, row.group = split, group
+        _separate_splits(table, rows)
+        featured = {id_ for file in features.values() for id_ in _feature_ids(table, file)}
+        rows = _without_empty(table, rows, featured)
+        notes = table.notes + assign_groups(rows)
+        if table.unused:
+            notes.append(f"{path}: columns not used: {', '.join(table.unused)}.")
+        protocol = Protocol(tables={path.name: table.sha256})
+        return Corpus(
+            self.name, path.parent, by_dialogue(rows), tasks, features, protocol, [], notes
+        )
+
+    def _table(self) -> Path | None:
+        if self.settings.table:
+            return self.root / self.settings.table
+        if self.location.is_file():
+            return self.location if self.location.suffix.lower() in SUFFIXES else None
+        tables = tables_in(self.root)
+        if len(tables) > 1:
+            raise CorpusError(
+                f"{self.root} holds both {tables[0].name} and {tables[1].name}. Remove one, or "
+                f"name the one to read in {self.setting('table')}."
+            )
+        return tables[0] if tables else None
+
+
+def tables_in(folder: Path) -> list[Path]:
+    names = {f"utterances{suffix}" for suffix in SUFFIXES}
+    return sorted(path for path in folder.glob("*") if path.name.lower() in names)
+
+
+def read_rows(table: Path) -> list[Utterance]:
+    """Read a table's inputs alone, for prediction. Every row is in the test split."""
+    found = read_table(in_project(table), (), COLUMNS)
+    if not any(table.parent.glob("features/*.npz")):
+        _require_input(found)
+    return by_dialogue(_rows(found))
+
+
+def _require_input(table: Table) -> None:
+    if not any(any(table[column]) for column in INPUTS):
+        raise CorpusError(
+            f"{table.path} has nothing in a column `text`, `audio`, `video` or `image`. Its other "
+            f"columns are {', '.join(table.unused) or 'none'}. Rename the one with the inputs."
+        )
+
+
+def _feature_ids(table: Table, file: Path) -> list[str]:
+    from affectflow.pipeline.corpora.npz import read_ids
+
+    ids, known = read_ids(file), set(table["id"])
+    if strays := [id_ for id_ in ids if id_ not in known]:
+        message = (
+            f"{len(strays):,} of the {len(ids):,} ids in {file} are not in {table.path} "
+            f"(first: {strays[0]!r}; the table starts with {table['id'][0]!r})."
+        )
+        if len(strays) == len(ids):
+            raise CorpusError(f"{message} Spell the ids alike in both files.")
+        table.notes.append(message)
+    return ids
+
+
+def _without_empty(table: Table, rows: list[Utterance], featured: set[str]) -> list[Utterance]:
+    """A row with neither input nor label, such as a total or a line of units, is no utterance."""
+    filled = [any((r.text, r.audio, r.video, r.labels, r.id in featured)) for r in rows]
+    if not all(filled):
+        table.notes.append(
+            f"{table.path}: {filled.count(False):,} row(s) with no input and no label are skipped "
+            f"(first: row {table.rows[filled.index(False)]})."
+        )
+    return list(compress(rows, filled))
+
+
+def _rows(table: Table) -> list[Utterance]:
+    locate = _locator(table.path.parent)
+    audios, videos, images = ([locate(cell) for cell in table[column]] for column in INPUTS[1:])
+    spans = cells.read_spans(table)
+    crops = table.parse(
+        "crop",
+        cells.crop,
+        "Use left, right, or a box `left top right bottom` in fractions from 0 to 1.",
+    )
+    channels = table.parse("channel", cells.channel, "Use left, right, or a number from 0.")
+    speakers, texts, dialogues = table["speaker"], table["text"], table["dialogue"]
+    named = set(dialogues)
+
+    rows = []
+    for i, id_ in enumerate(_ids(table, list(zip(spans, crops, channels, strict=True)))):
+        moving = videos[i] if not videos[i].lower().endswith(IMAGES) else ""
+        sound, still = audios[i] or moving, videos[i] or images[i]
+        audio = Clip(sound, *spans[i], channel=channels[i]) if sound else None
+        video = Clip(still, crop=crops[i]) if still else None
+        if moving:
+            video = Clip(moving, *spans[i], crop=crops[i])
+        dialogue = dialogues[i] or (f"utterance {id_}" if id_ in named else id_)
+        rows.append(Utterance(id_, "test", dialogue, dialogue, speakers[i], texts[i], audio, video))
+    if both := sum(bool(video and image) for video, image in zip(videos, images, strict=True)):
+        table.notes.append(f"{both:,} rows have a video and an image. The video is used.")
+    return rows
+
+
+def _ids(table: Table, parts: Sequence[object]) -> list[str]:
+    """A row without an id gets a hash of its inputs, numbered where rows are alike."""
+    columns = [table["dialogue"], table["speaker"], table["text"]]
+    columns += [[_tidy_path(cell) for cell in table[column]] for column in INPUTS[1:]]
+    ids = list(table["id"])
+    repeats: Counter[str] = Counter()
+    for index, id_ in enumerate(ids):
+        if not id_:
+            inputs = json.dumps([*(column[index] for column in columns), parts[index]])
+            digest = "u" + hashlib.sha256(inputs.encode()).hexdigest()[:12]
+            repeats[digest] += 1
+            ids[index] = digest if repeats[digest] == 1 else f"{digest}-{repeats[digest]}"
+    table.require_unique(ids, "Give each row its own id, or delete the `id` column.")
+    return ids
+
+
+def _tidy_path(cell: str) -> str:
+    return "" if cells.is_empty(cell) else os.path.normpath(cell.strip('"').replace("\\", "/"))
+
+
+def _locator(folder: Path) -> Callable[[str], str]:
+    """Finds a cell's file, whose name may differ in case or accents as Windows and macOS allow."""
+
+    def fold(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).casefold()
+
+    @cache
+    def listing(parent: str) -> tuple[set[str], dict[str, str]]:
+        try:
+            names = [entry.name for entry in os.scandir(parent or ".")]
+        except OSError:
+            names = []
+        folded = Counter(map(fold, names))
+        return set(names), {fold(name): name for name in names if folded[fold(name)] == 1}
+
+    @cache
+    def on_disk(path: str) -> str:
+        parent, slash, name = path.rpartition("/")
+        parent = (on_disk(parent) if parent else "") + slash
+        exact, similar = listing(parent)
+        return parent + (name if name in exact else similar.get(fold(name), name))
+
+    def locate(cell: str) -> str:
+        path = _tidy_path(cell)
+        if not path:
+            return ""
+        # `..` is left in place: after a linked folder it does not cancel the name before it.
+        return on_disk(path if path.startswith("/") or not folder.parts else f"{folder}/{path}")
+
+    return locate
+
+
+def _separate_splits(table: Table, rows: Sequence[Utterance]) -> None:
+    """Dialogue numbers often restart in each split, and context must never cross one."""
+    splits = defaultdict(set)
+    for row in rows:
+        if row.split:
+            splits[row.dialogue].add(row.split)
+    shared = {dialogue for dialogue, found in splits.items() if len(found) > 1}
+    table.refuse(
+        [
+            (i, row.dialogue)
+            for i, row in enumerate(rows)
+            if row.dialogue in shared and not row.split
+        ],
+        "no `split`, in a dialogue whose name occurs in several splits",
+        "Fill in the split.",
+    )
+    for row in rows:
+        if row.dialogue in shared:
+            row.dialogue = f"{row.split}/{row.dialogue}"
+    if shared:
+        table.notes.append(
+            f"{len(shared):,} dialogue names occur in several splits (first: {min(shared)}). "
+            "Each split's part is read as a dialogue of its own."
+        )

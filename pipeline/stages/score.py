@@ -1,0 +1,305 @@
+"""Score a model's runs, and write its result. No other stage reads test labels."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from affectflow.models.settings import Modality
+from affectflow.pipeline.corpora.check import Audit, audit
+from affectflow.pipeline.corpora.corpus import SPLITS, Protocol
+from affectflow.pipeline.errors import CorpusError
+from affectflow.pipeline.features.coverage import Listing, Masked, describe_masked
+from affectflow.pipeline.files import Record, digest
+from affectflow.pipeline.reports.result import (
+    DataHashes,
+    Provenance,
+    ResultCard,
+    ResultProtocol,
+    ScoredUtterance,
+    TaskScores,
+)
+from affectflow.pipeline.settings.layers import differences, merge
+from affectflow.pipeline.stages import extract, features, train
+from affectflow.pipeline.stages.job import Job, View, load_shared, short_hash
+from affectflow.pipeline.stages.planner import CorpusPlanner, Planner
+from affectflow.pipeline.stages.result_folder import Probabilities, ResultFolder
+from affectflow.pipeline.stages.train import HeldOut, SeedRun
+from affectflow.pipeline.training.card import ModelCard
+
+
+class LabelledRows(Record):
+    rows: list[ScoredUtterance]
+
+
+class Score(View):
+    corpus: str
+    model: str
+    splits: list[str]  # dev, or dev and test
+    runs: list[SeedRun]
+    training_hash: str  # the same whichever jobs trained the seeds
+    truth: str  # the key of the `LabelledRows`
+    listings: dict[Modality, str]  # the keys of the `Listing`s
+    extractors: dict[Modality, str]  # their names
+    encoders: list[str]  # the outputs of `Fit`
+    published_features: list[str]
+    counts: dict[str, int]
+    folds: int
+    max_unreadable: float
+    settings: dict[str, Any]  # only recorded, as a settings file spells them
+    protocol: Protocol
+    caveats: list[str]
+    data: DataHashes
+    audit: Audit | None
+
+    unkeyed = {"runs"}
+
+    def inputs(self) -> list[str]:
+        return [*(run.output for run in self.runs), *self.encoders, *self.published_features]
+
+    def output(self, key: str) -> str:
+        folder = "results" if "test" in self.splits else "results/dev"
+        return f"{folder}/{self.corpus}_{self.model}.json"
+
+    def is_current(self, job: Job) -> bool:
+        with suppress(OSError, ValueError):
+            found = ResultCard.read(job.output)
+            whole = all((job.output.with_suffix("") / name).exists() for name in found.files)
+            return found.provenance.key == job.key and whole
+        return False
+
+    def changes(self, job: Job) -> list[str]:
+        return differences(ResultCard.read(job.output).provenance.settings, self.settings)
+
+    def run(self, job: Job) -> None:
+        cards = [ModelCard.read(run.folder / "model.json") for run in self.runs]
+        card, truth = cards[0], load_shared(LabelledRows, self.truth).rows
+        missing = HeldOut.read(Path(self.runs[0].output, "held_out.json")).missing
+        masked = {
+            str(m): load_shared(Listing, key).masked(missing[m], self.max_unreadable)
+            for m, key in self.listings.items()
+        }
+        scores, files = {}, list[str]()
+        for split in self.splits:
+            rows, by_seed = pool_folds(self.runs, split, truth)
+            scores[split] = {
+                name: TaskScores.of(
+                    task.kind,
+                    [row.labels.get(name) for row in rows],
+                    [found[name] for found in by_seed.values()],
+                )
+                for name, task in card.tasks.items()
+            }
+            if split == "test":
+                cards, files = ResultFolder(job.output.with_suffix("")).publish(
+                    self.runs, cards, rows, by_seed
+                )
+        result = ResultCard(
+            corpus=self.corpus,
+            model=self.model,
+            counts=self.counts,
+            missing={modality: len(rows) for modality, rows in masked.items()},
+            without_any_modality=len(set.intersection(*(set(missing[m]) for m in card.widths))),
+            caveats=self.caveats + self.caveats_of(card),
+            dev=scores["dev"],
+            test=scores.get("test"),
+            unreadable={m: [row for row in rows if row.unreadable] for m, rows in masked.items()},
+            audit=self.audit,
+            files=files,
+            provenance=self.provenance(job, cards),
+        )
+        result.write(job.output)
+        print(describe(result, len(by_seed), masked))
+
+    def caveats_of(self, card: ModelCard) -> list[str]:
+        found = []
+        if unused := [modality for modality in self.extractors if modality not in card.widths]:
+            found.append(
+                f"No train utterance has {' or '.join(unused)} features, so none are used."
+            )
+        if folds := self.folds:
+            found.append(
+                f"Cross-validated in {folds} folds by group, not on the corpus's own split."
+            )
+        fitted = (modality for modality, extractor in card.extractors.items() if extractor.fitted)
+        return found + [
+            f"The seeds share one fine-tuned {modality} encoder." for modality in fitted
+        ]
+
+    def provenance(self, job: Job, cards: list[ModelCard]) -> Provenance:
+        card, extractors = cards[0], {}
+        for modality, name in self.extractors.items():
+            if found := card.extractors.get(modality):
+                extractors[str(modality)] = found.replace(name=name)
+        fixed = "the split, the features" + (" or the fine-tuned encoder" if self.encoders else "")
+        return Provenance(
+            key=job.key,
+            settings=self.settings,
+            code=card.code,
+            source=card.source,
+            tasks={name: task.replace(temperature=None) for name, task in card.tasks.items()},
+            extractors=extractors,
+            versions=card.versions,
+            device=", ".join(sorted({card.device for card in cards})),
+            precision=card.precision,
+            epochs_chosen=[card.epoch for card in cards],
+            data=self.data,
+            protocol=ResultProtocol(
+                **self.protocol.model_dump(),
+                folds=self.folds,
+                selection=f"the epoch with the best dev {card.training.select}",
+                seeds=f"vary initial weights, batch order and dropout, not {fixed}",
+            ),
+        )
+
+
+def pool_folds(
+    runs: list[SeedRun], split: str, truth: list[ScoredUtterance]
+) -> tuple[list[ScoredUtterance], dict[int, Probabilities]]:
+    """The labelled rows of a split, and each seed's probabilities for them over all its folds."""
+    from safetensors.numpy import load_file
+
+    by_seed = {}
+    for seed in dict.fromkeys(run.seed for run in runs):
+        folds = [run for run in runs if run.seed == seed]
+        ids = (
+            id_
+            for run in folds
+            for id_ in HeldOut.read(Path(run.output, "held_out.json")).ids[split]
+        )
+        position = {id_: i for i, id_ in enumerate(ids)}
+        found = [load_file(run.folder / "probabilities.safetensors") for run in folds]
+        rows = [row for row in truth if row.id in position and row.labels]
+        order = [position[row.id] for row in rows]
+        by_seed[seed] = {
+            name.partition("/")[2]: np.concatenate([fold[name] for fold in found])[order]
+            for name in found[0]
+            if name.startswith(f"{split}/")
+        }
+    return rows, by_seed
+
+
+def describe(result: ResultCard, seeds: int, masked: dict[str, list[Masked]]) -> str:
+    lines = [f"\n{result.corpus}, {result.model}: mean ± deviation over {seeds} seed(s)"]
+    for split, tasks in (("dev", result.dev), ("test", result.test or {})):
+        for task, scores in tasks.items():
+            shown = (
+                (m, scores.overall.get(m))
+                for m in ("weighted_f1", "accuracy", "micro_f1", "samples_f1")
+            )
+            cells = [f"{metric} {x.mean:5.2f} ± {x.std:4.2f}" for metric, x in shown if x]
+            lines.append(f"  {split:4}  {task:10} " + "   ".join(cells))
+    notes = [describe_masked(modality, rows) for modality, rows in masked.items() if rows]
+    lines += [f"  {line}" for note in [*notes, *result.caveats] for line in note.splitlines()]
+    return "\n".join(lines) + "\n"
+
+
+def plan_dev(planner: Planner, corpus: str, model: str) -> Job:
+    return plan(planner, corpus, model, ("dev",))
+
+
+@cache
+def plan(
+    planner: Planner, corpus: str, model: str, splits: tuple[str, ...] = ("dev", "test")
+) -> Job:
+    p = planner.corpus(corpus)
+    chosen, settings = p.settings.model(model), p.settings
+    tasks, extractors = train.tasks_of(p, chosen), train.extractors_of(p, chosen)
+    check_labelled(p, model, tasks, splits)
+    runs = train.plan(p, model)
+    extracted = {
+        m: [extract.plan(p, name, fold) for fold in p.folds] for m, name in extractors.items()
+    }
+    encoders = [found.fitted for folds in extracted.values() for found in folds if found.fitted]
+    learnt = [*tasks, next(iter(p.corpus.tasks))] if encoders else tasks  # they fit the first
+    public = extractors.values() if "test" in splits and not settings.folds else []
+    spec = Score(
+        rule="result" if "test" in splits else "dev_result",
+        corpus=corpus,
+        model=model,
+        splits=list(splits),
+        runs=runs,
+        training_hash=digest(
+            sorted({(run.fold, Path(run.output).name[: train.SEEDLESS]) for run in runs})
+        ),
+        truth=share_truth(p, splits, tasks),
+        listings={modality: p.listing_key(modality) for modality in extractors},
+        extractors=extractors,
+        encoders=encoders,
+        published_features=[str(features.plan(planner, corpus, name).output) for name in public],
+        counts=counts(p, tasks),
+        folds=settings.folds,
+        max_unreadable=settings.max_unreadable,
+        settings=merge(
+            settings.model_dump(
+                mode="json",
+                by_alias=True,
+                exclude={"models", "extractors", "device", "studies", "audio", "video"},
+            ),
+            *(features.extractor_settings(p, name) for name in extractors.values()),
+            {
+                "precision": planner.precision,
+                "model": chosen.settings.model_dump(mode="json", by_alias=True),
+            },
+        ),
+        protocol=p.corpus.protocol,
+        caveats=p.corpus.caveats,
+        data=DataHashes(
+            split=rows_hash(p, None),
+            labels={task: rows_hash(p, task) for task in learnt},
+            inputs={modality: folds[0].inputs_hash for modality, folds in extracted.items()},
+        ),
+        audit=corpus_audit(p) if "test" in splits else None,
+    )
+    return p.add(spec, model, f"scoring {model}")
+
+
+@cache
+def corpus_audit(p: CorpusPlanner) -> Audit:
+    return audit(p.corpus)
+
+
+@cache
+def rows_hash(p: CorpusPlanner, task: str | None) -> str:
+    """Of a task's labels, or else of each row's place: its dialogue, its speaker and its splits."""
+    if task:
+        return short_hash(json.dumps([(u.id, u.labels[task]) for u in p.rows if task in u.labels]))
+    places = [[p.splits[fold][u.id] for u in p.rows] for fold in p.folds]
+    return short_hash(json.dumps([places, [(u.id, u.dialogue, u.speaker) for u in p.rows]]))
+
+
+@cache
+def share_truth(p: CorpusPlanner, splits: tuple[str, ...], tasks: tuple[str, ...]) -> str:
+    rows = [
+        ScoredUtterance(
+            u.id, u.dialogue, u.speaker, u.text, {t: u.labels[t] for t in tasks if t in u.labels}
+        )
+        for u in p.corpus.utterances
+        if p.settings.folds or u.split in splits
+    ]
+    return p.planner.share(LabelledRows.model_construct(rows=rows))
+
+
+def check_labelled(
+    p: CorpusPlanner, model: str, tasks: tuple[str, ...], splits: tuple[str, ...]
+) -> None:
+    for fold, task, split in product(p.folds, tasks, ("train", *splits)):
+        if not any(task in u.labels and p.splits[fold][u.id] == split for u in p.rows):
+            raise CorpusError(
+                f"`{model}` predicts {task}, but no {split} row of {p.corpus.name} has a label for "
+                f"it. Label some, or leave it out of `models.{model}.tasks`."
+            )
+
+
+def counts(p: CorpusPlanner, tasks: tuple[str, ...]) -> dict[str, int]:
+    """Labelled utterances. In cross-validation, each is scored once as dev and once as test."""
+    found = Counter(u.split for u in p.rows if not u.labels.keys().isdisjoint(tasks))
+    if folds := p.settings.folds:
+        total = found.total()
+        return {"train": round(total * (folds - 2) / folds), "dev": total, "test": total}
+    return {split: found[split] for split in SPLITS}

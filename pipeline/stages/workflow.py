@@ -1,0 +1,187 @@
+"""What the rules ask the planner, and how Snakemake learns which outputs are stale."""
+
+import argparse
+import gc
+import math
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial, wraps
+from pathlib import Path
+from typing import Any
+
+from snakemake.cli import get_profile_dir, parse_config
+from snakemake.io import ancient
+from snakemake.profiles import ProfileConfigFileParser
+
+from affectflow.pipeline.cache import lock
+from affectflow.pipeline.compute import machine
+from affectflow.pipeline.compute.progress import TERMINAL
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.files import remove, write_text
+from affectflow.pipeline.settings.layers import merge, tidy
+from affectflow.pipeline.settings.project import Project
+from affectflow.pipeline.stages import server, studies
+from affectflow.pipeline.stages.decode import MEDIA
+from affectflow.pipeline.stages.job import CHECKPOINTS, REQUESTS, Job, Spec, View, is_stale
+from affectflow.pipeline.stages.planner import MOST_THREADS, Planner
+
+DEMO = "results/demo_comparison.md"
+
+Plan = Callable[..., Job]  # a stage's, from the planner and a rule's wildcards
+
+
+def exit_on_user_error(function: Callable[..., Any]) -> Callable[..., Any]:
+    """End the run with a user's error as one message. Snakemake would bury it in a traceback."""
+
+    @wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except UserError as error:
+            print(f"error: {error}", file=sys.stderr, flush=True)
+            raise SystemExit(1) from None
+
+    return wrapper
+
+
+class Jobs:
+    @exit_on_user_error
+    def __init__(self, workflow: Any, checkpoints: Any) -> None:
+        """`workflow` and `checkpoints` are the Snakefile's globals."""
+        self.workflow, self.checkpoints = workflow, checkpoints
+        self.cores, self.checked = MOST_THREADS, set[str]()
+        self.current = set[str]()  # the outputs that this run will leave as they are
+        self.dropped = set[str]()  # decoded media that are absent, and not forced
+        self.started, self.on_start = False, list[Callable[[], None]]()
+        self.planned, self.job = cache(self._planned), cache(self._job)
+        if not workflow.is_main_process:
+            return  # a cluster's job reads the Snakefile again, but never plans again
+        gc.set_threshold(100_000)  # planning makes many objects, and hardly any garbage
+        given = workflow.config_settings
+        values = merge(*map(tidy, [*profile_settings(), dict(given.config)]))
+        self.planner = Planner(Project(map(Path, given.configfiles), values), self.wait_for)
+        requests = workflow.resource_settings.overwrite_resources.values()
+        self.planner.asks_for_gpus = any("gpu" in request for request in requests)
+        lock.register_run()
+        if workflow.resource_settings.cores:
+            self.cores = min(workflow.cores, machine.usable_cores())
+            workflow.register_resource("_cores", self.cores)
+
+    @property
+    def is_real(self) -> bool:
+        """False in a dry run, and when Snakemake only lists or draws the jobs."""
+        return bool(self.workflow.executor_plugin) and not self.workflow.dryrun
+
+    def start(self) -> None:
+        """Called once the run holds the folder's lock."""
+        self.started = True
+        self.check_new_jobs()
+        if self.workflow.local_exec:
+            if sys.stderr.isatty():
+                os.environ[TERMINAL] = os.ttyname(2)
+            server.start()
+
+    def succeed(self) -> None:
+        self.planner.keep_precision()
+
+    # The rules whose outputs are named by key
+
+    def _job(self, key: str) -> Job:
+        known = self.planner.jobs.get(key) if self.workflow.is_main_process else None
+        return known or Job.load(key)
+
+    def inputs(self, wildcards: Any) -> list[str]:
+        return self.inputs_of(self.job(wildcards.key))
+
+    def inputs_of(self, job: Job) -> list[str]:
+        """Stamps tell whether an input has changed, so its time must not.
+
+        Decoded media may have been deleted to save room. Making them again for one extractor then
+        leaves the others alone.
+        """
+        skipped = self.dropped if str(job.output) in self.current else ()
+        return [ancient(p) if p in self.current else p for p in job.inputs if p not in skipped]
+
+    def title(self, wildcards: Any) -> str:
+        return self.job(wildcards.key).title
+
+    def threads(self, wildcards: Any) -> int:
+        """The cores that a job can keep busy. Siblings share them, so that stages overlap."""
+        job = self.job(wildcards.key)
+        share = max(math.ceil(self.cores / job.siblings), self.cores // 4)
+        return max(1, min(share, job.most_threads, MOST_THREADS))
+
+    def gpu_threads(self, wildcards: Any) -> int:
+        """A job that feeds a GPU claims one core, so that decoding goes on beside it."""
+        return 1 if machine.gpus(self.job(wildcards.key).device) else self.threads(wildcards)
+
+    # The rules that write public paths
+
+    def inputs_by(self, plan: Plan) -> Callable[[Any], list[str]]:
+        return lambda wildcards: self.inputs_of(self.planned(plan, **wildcards))
+
+    def key_by(self, plan: Plan) -> Callable[[Any], str]:
+        return lambda wildcards: self.planned(plan, **wildcards).key
+
+    @exit_on_user_error
+    def paper(self, wildcards: Any = None) -> list[str]:
+        return studies.paper(self.planner)
+
+    def plan_report(self, planner: Planner) -> Job:
+        named: dict[str, Callable[[], list[str]]] = {"paper": self.paper, "demo": lambda: [DEMO]}
+        targets = sorted(self.workflow.dag_settings.targets)
+        paths = (named[name]() if name in named else [os.path.relpath(name)] for name in targets)
+        return studies.plan_report(planner, [path for found in paths for path in found])
+
+    @exit_on_user_error
+    def _planned(self, plan: Plan, **wildcards: str) -> Job:
+        job = plan(self.planner, **wildcards)
+        self.check_new_jobs()
+        return job
+
+    def wait_for(self, job: Job) -> None:
+        self.check_new_jobs()
+        if not job.output.exists():  # without its table, nothing can tell whether a view is stale
+            self.workflow.dag.forcefiles.add(str(job.output))
+        self.checkpoints.prepare.get(key=job.key)
+
+    def check_new_jobs(self) -> None:
+        """Jobs are planned after their inputs, so they are checked in that order too."""
+        for key in [key for key in self.planner.jobs if key not in self.checked]:
+            self.checked.add(key)
+            self.check(self.planner.jobs[key], self.planner.specs[key])
+        if self.is_real:
+            self.planner.save()
+        while self.started and self.on_start:
+            self.on_start.pop()()
+
+    def check(self, job: Job, spec: Spec) -> None:
+        output, exists, asked = str(job.output), job.output.exists(), self.workflow.dag_settings
+        named = {os.path.relpath(name) for name in asked.forcerun}
+        if stale := exists and is_stale(job, spec):
+            self.workflow.dag.forcefiles.add(output)
+        if asked.forceall or {job.rule, output} & named:
+            self.on_start.append(partial(remove, CHECKPOINTS / job.key))  # it starts afresh
+        elif not exists and job.rule in MEDIA:
+            self.dropped.add(output)
+        elif exists and not stale and set(job.inputs) <= self.current | self.dropped:
+            self.current.add(output)
+        if isinstance(spec, View) and (stale or not exists):
+            self.on_start.append(partial(write_text, REQUESTS / output, job.key))
+            with suppress(OSError, ValueError):
+                if changes := spec.changes(job):
+                    print(f"{output} will be replaced: {'; '.join(changes)}.", file=sys.stderr)
+
+
+def profile_settings() -> list[dict[str, Any]]:
+    """The `config` of each profile, which Snakemake drops whole when the command has --config."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--profile", action="append")
+    names = parser.parse_known_args()[0].profile or [os.environ.get("SNAKEMAKE_PROFILE")]
+    found = []
+    for _, file in filter(None, map(get_profile_dir, filter(None, names))):
+        with file.open() as stream:
+            found.append(parse_config(ProfileConfigFileParser().parse(stream).get("config")))
+    return found

@@ -1,0 +1,51 @@
+"""A trained model's card, model.json: all that is needed to build it again and to feed it."""
+
+from typing import Any
+
+from affectflow.models.settings import Training
+from affectflow.pipeline.extractors.card import ClassCard, FeatureCard, Precision
+from affectflow.pipeline.files import Card
+from affectflow.pipeline.media.settings import AudioSettings, VideoSettings
+from affectflow.pipeline.training.tasks import TaskKind, task_kind
+
+FORMAT = 1
+
+
+class TaskCard(Card):
+    names: tuple[str, ...]
+    multilabel: bool
+    prior: list[float]  # the class frequencies of train
+    weights: list[float] | None = None  # of the classes in the loss
+    temperature: float | None = None  # divides the logits; fitted on dev
+
+    @property
+    def kind(self) -> TaskKind:
+        return task_kind(self.names, self.multilabel)
+
+
+class Decoding(Card):
+    audio: AudioSettings | None = None
+    video: VideoSettings | None = None
+
+
+class ModelCard(ClassCard):
+    format: int = FORMAT
+    architecture: dict[str, Any]  # a built-in model's own settings, or a user's `options`
+    training: Training
+    tasks: dict[str, TaskCard]
+    precision: Precision
+    decoding: Decoding
+    source: str  # a hash of the code that trained it
+    widths: dict[str, int]  # the dimension of each modality in use
+    extractors: dict[str, FeatureCard]  # by modality
+    features: dict[str, str] = {}  # by modality: a hash of the very features that it saw
+    versions: dict[str, str]
+    seed: int = 0
+    epoch: int = 0  # the one that was kept
+    device: str = "cpu"
+    exported: bool | None = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What a user's class gets."""
+        return self.architecture

@@ -1,0 +1,33 @@
+"""What training records after each epoch. A model's history.json is a list of `Epoch`."""
+
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from affectflow.pipeline.files import Record, write_json
+
+
+class Evaluation(Record):
+    score: float  # what chooses the epoch; higher is better
+    dev_loss: float
+    dev: dict[str, dict[str, float]] = {}  # by task, then by metric
+    watched: dict[str, float] = {}  # the dev means of the model's `Output.watched`
+
+
+class Epoch(Evaluation):
+    epoch: int  # from 1
+    lr: float  # at its last step
+    train: dict[str, float]  # the mean of each loss term
+
+
+def best_epoch(history: list[Epoch]) -> int:
+    """A tie keeps the earlier epoch."""
+    return max(history, key=lambda epoch: epoch.score).epoch
+
+
+def write_history(path: Path, history: list[Epoch]) -> None:
+    write_json(path, [epoch.model_dump() for epoch in history])
+
+
+def read_history(path: Path) -> list[Epoch]:
+    return TypeAdapter(list[Epoch]).validate_json(path.read_bytes())

@@ -1,0 +1,97 @@
+"""A network with its scalers and its card: what training saves, and prediction loads."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from affectflow.models.base import Model
+from affectflow.pipeline.errors import DamagedError
+from affectflow.pipeline.extractors.batching import GPU_FACTOR, groups
+from affectflow.pipeline.features.dataset import Dataset, Scaler
+from affectflow.pipeline.training.card import ModelCard
+
+ByTask = dict[str, np.ndarray]  # each (utterances, classes)
+
+
+class Inference(NamedTuple):
+    logits: ByTask
+    watched: dict[str, float]  # the means of `Output.watched`
+
+
+class TrainedModel:
+    def __init__(self, card: ModelCard, cls: Any, scalers: dict[str, Scaler]) -> None:
+        """A class with `Settings` gets those, and any other gets the architecture as keywords."""
+        self.card, self.scalers = card, scalers
+        arguments = card.widths, {n: t.kind.for_model(t.weights) for n, t in card.tasks.items()}
+        if hasattr(getattr(cls, "Settings", None), "model_validate"):
+            self.network: Model = cls(*arguments, cls.Settings.model_validate(card.architecture))
+        else:
+            self.network = cls(*arguments, **card.architecture)
+
+    def infer(self, data: Dataset, positions: Sequence[int]) -> Inference:
+        """Always in fp32. An utterance with no modality gets the class frequencies of train."""
+        network = self.network.eval()
+        device = next(network.parameters()).device
+        units = data.units(positions, network.context)
+        sizes = [int(data.steps[unit].clip(min=1).sum()) for unit in units]
+        budget = (4096 if network.sequences else 512) * (GPU_FACTOR if device.type == "cuda" else 1)
+        found = {
+            name: torch.zeros(len(data.steps), len(task.names), device=device)
+            for name, task in self.card.tasks.items()
+        }
+        watched = defaultdict(list)
+        with torch.no_grad():
+            for group in groups(sizes, budget):
+                batch, index = data.batch([units[i] for i in group], device, torch.float32)
+                output = network(batch)
+                for name in found:
+                    found[name][index.to(device, non_blocking=True)] = output.logits[name]
+                for name, values in output.watched.items():
+                    watched[name].append(values)
+        logits = {name: values.cpu().double().numpy()[positions] for name, values in found.items()}
+        for name, task in self.card.tasks.items():
+            prior = task.kind.logits(np.clip(task.prior, 1e-9, 1 - 1e-9))
+            logits[name][~data.has_input[positions]] = prior
+        joined = {name: torch.cat(values) for name, values in watched.items()}
+        return Inference(logits, {name: x.mean().item() for name, x in joined.items() if len(x)})
+
+    def probabilities(self, data: Dataset, positions: Sequence[int]) -> ByTask:
+        """Calibrated by each task's temperature."""
+        logits, has_input = self.infer(data, positions).logits, data.has_input[positions, None]
+        return {
+            name: task.kind.probabilities(
+                logits[name] / np.where(has_input, task.temperature or 1, 1)
+            )
+            for name, task in self.card.tasks.items()
+        }
+
+    def save(self, folder: Path) -> None:
+        tensors = {f"network.{name}": value for name, value in self.network.state_dict().items()}
+        for modality, scaler in self.scalers.items():
+            tensors |= {f"scaler.{modality}.{k}": value for k, value in scaler._asdict().items()}
+        # Cloned, because safetensors refuses tensors that share memory, as an LSTM's do on a GPU.
+        copies = {name: value.cpu().contiguous().clone() for name, value in tensors.items()}
+        save_file(copies, folder / "model.safetensors")
+        self.card.write(folder / "model.json")
+
+    @classmethod
+    def load(cls, folder: Path, card: ModelCard, model_class: type[Model]) -> Self:
+        try:
+            tensors = load_file(folder / "model.safetensors")
+        except SafetensorError as error:
+            raise DamagedError(folder / "model.safetensors") from error
+        scalers = {
+            modality: Scaler(*(tensors[f"scaler.{modality}.{name}"] for name in Scaler._fields))
+            for modality in card.widths
+        }
+        model = cls(card, model_class, scalers)
+        model.network.load_state_dict(
+            {k.removeprefix("network."): v for k, v in tensors.items() if k.startswith("network.")}
+        )
+        return model

@@ -1,0 +1,138 @@
+"""Finding and transcribing the utterances of a recording that has no subtitles."""
+
+import math
+import zlib
+from functools import cached_property
+from itertools import chain, groupby
+from typing import Any
+
+import numpy as np
+import torch
+
+from affectflow.pipeline.compute.progress import progress
+from affectflow.pipeline.compute.runtime import Runtime
+from affectflow.pipeline.compute.workers import map_in_order
+from affectflow.pipeline.errors import UserError, WeightsError
+from affectflow.pipeline.extractors.weights import (
+    load_transformer,
+    locate,
+    named_weights,
+    quiet_transformers,
+)
+from affectflow.pipeline.items import SAMPLE_RATE
+from affectflow.pipeline.transcribe.cues import Cue, spoken
+from affectflow.pipeline.transcribe.windows import SECONDS, Window, may_be_speech, windows
+
+NO_SPEECH = 0.6  # Whisper's own probability of it, above which a window is left out
+REPETITIVE = 2.4  # text that compresses better than this is the decoder stuck in a loop
+TICK = 0.02  # seconds per timestamp token
+
+
+class Whisper:
+    """Greedy and in fp32, on windows that do not depend on one another."""
+
+    def __init__(self, name: str, language: str | None, runtime: Runtime, fork: bool) -> None:
+        self.name, self.language, self.runtime, self.fork = name, language, runtime, fork
+
+    @cached_property
+    def loaded(self) -> tuple[Any, Any]:
+        """The network and its processor."""
+        from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+        weights = named_weights(self.name, "main", "--whisper")
+        try:
+            folder = locate(weights)
+            network = load_transformer(folder, torch.float32, WhisperForConditionalGeneration)
+            processor = WhisperProcessor.from_pretrained(folder, local_files_only=True)
+        except (WeightsError, OSError, ValueError, RuntimeError) as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise WeightsError(
+                f"The Whisper model {self.name} cannot be loaded ({cause}). Check the name and "
+                "the network, name a local folder with --whisper, or give --subtitles."
+            ) from error
+        known = getattr(network.generation_config, "lang_to_id", None) or {"<|en|>": None}
+        if self.language and f"<|{self.language}|>" not in known:
+            codes = " ".join(sorted(token.strip("<|>") for token in known))
+            raise UserError(f"{self.name} has no language `{self.language}`. Choose from: {codes}.")
+        network.to(self.runtime.device)
+        self.runtime.release()
+        return network, processor
+
+    def transcribe(self, path: str, seconds: float) -> list[Cue]:
+        """`seconds` is the stated length, for the progress bar."""
+        voiced = (window for window in windows(path) if may_be_speech(window.sound))
+        if (first := next(voiced, None)) is None:
+            return []
+        forks = self.fork and seconds > SECONDS and not self.runtime.on_gpu
+        workers, cues = self.runtime.threads if forks else 1, []
+        with quiet_transformers():
+            _ = self.loaded  # before forking, so that the workers share it
+            with progress(f"transcribing {path}", math.ceil(seconds), "s") as bar:
+                for found in map_in_order(self.cues_in, chain([first], voiced), workers):
+                    cues += found
+                    bar.update(int(cues[-1].end) - bar.n if cues else 0)
+        return cues
+
+    def cues_in(self, window: Window) -> list[Cue]:
+        cues, offset, length = [], 0.0, len(window.sound) / SAMPLE_RATE
+        while may_be_speech(sound := window.sound[round(offset * SAMPLE_RATE) :]):
+            segments, resume = self.segments(self.tokens(sound))
+            for start, end, text in segments:
+                part = sound[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
+                if text and may_be_speech(part) and not repetitive(text):
+                    times = offset + start, min(offset + end, length)
+                    start, end = (round(window.start + time, 2) for time in times)
+                    cues.append(Cue(start, end, "", text))
+            if not resume:
+                break
+            offset += resume
+        runs = (list(run) for _, run in groupby(cues, lambda cue: cue.text))
+        return [cue for run in runs for cue in (run if len(run) < 4 else run[:1])]
+
+    @torch.inference_mode()
+    def tokens(self, sound: np.ndarray) -> list[int]:
+        """Words and timestamps. One pass of the encoder serves the test for speech and the rest."""
+        network, processor = self.loaded
+        config = network.generation_config
+        mel = processor(audio=sound, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
+        encoded = network.model.encoder(mel.to(network.device))
+        opening = torch.tensor([[config.decoder_start_token_id]], device=network.device)
+        first = network(encoder_outputs=encoded, decoder_input_ids=opening).logits[0, 0].softmax(0)
+        if first[config.no_timestamps_token_id - 1] > NO_SPEECH:
+            return []
+        options = {}
+        if languages := getattr(config, "lang_to_id", None):
+            likeliest = max(languages, key=lambda token: first[languages[token]])
+            options = {"language": self.language or likeliest, "task": "transcribe"}
+        (tokens,) = network.generate(
+            encoder_outputs=encoded,
+            return_timestamps=True,
+            force_unique_generate_call=True,
+            max_new_tokens=network.config.max_target_positions // 2,
+            **options,
+        ).tolist()
+        return [t for t in tokens if not config.eos_token_id <= t <= config.no_timestamps_token_id]
+
+    def segments(self, tokens: list[int]) -> tuple[list[tuple[float, float, str]], float]:
+        """Each closed segment, and the time to go on from if Whisper broke off after them."""
+        network, processor = self.loaded
+        zero = network.generation_config.no_timestamps_token_id + 1
+        found, start = [], 0.0
+        words: list[int] = []
+        closed = False
+        for token in tokens:
+            closed = token >= zero and bool(words)
+            if token < zero:
+                words.append(token)
+                continue
+            time = (token - zero) * TICK
+            if words:
+                found.append((start, time, spoken(processor.decode(words)).lstrip("- ")))
+            start, words = time, []
+        if words and not found:
+            return [(start, float(SECONDS), spoken(processor.decode(words)))], 0
+        return found, 0 if closed or not found else found[-1][1]
+
+
+def repetitive(text: str) -> bool:
+    return len(text.encode()) > REPETITIVE * len(zlib.compress(text.encode()))
