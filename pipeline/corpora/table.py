@@ -74,8 +74,13 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     headers: Mapping[str, str] | None = None,
+    typed_by_hand: bool = False,
 ) -> Table:
-    """Read the named columns as text. `headers` maps a column to its header in this file."""
+    """Read the named columns as text. `headers` maps a column to its header in this file.
+
+    In a table that may be `typed_by_hand`, two stray quotes can make one valid cell of the rows
+    between them. A cell whose lines each look like a row is then refused.
+    """
     renamed = {_key(column): header for column, header in (headers or {}).items()}
     header_of = {column: renamed.get(_key(column), column) for column in (*required, *optional)}
     if unknown := renamed.keys() - {_key(column) for column in header_of}:
@@ -89,11 +94,10 @@ def read_table(
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise CorpusError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
 
-    notes: list[str] = []
     if path.suffix.lower() == ".xlsx":
         records = _sheet_records(path, data, wanted)
     else:
-        records = _text_records(path, decode(path, data), wanted, notes)
+        records = _text_records(path, decode(path, data), wanted, typed_by_hand)
     records = [(row, [cell.strip() for cell in cells]) for row, cells in records]
     (header_row, header), body = records[0], records[1:]
     keys = [_key(cell) for cell in header]
@@ -122,7 +126,7 @@ def read_table(
         {c: [cells[i] if i < len(cells) else "" for _, cells in body] for c, i in position.items()},
         [row for row, _ in body],
         [cell for cell, key in zip(header, keys, strict=True) if cell and key not in wanted],
-        notes,
+        notes=[],
     )
 
 
@@ -195,7 +199,9 @@ def _find_header(path: Path, candidates: Iterable[tuple[T, list[str]]], wanted: 
     return place
 
 
-def _text_records(path: Path, text: str, wanted: set[str], notes: list[str]) -> list[NumberedRow]:
+def _text_records(
+    path: Path, text: str, wanted: set[str], typed_by_hand: bool
+) -> list[NumberedRow]:
     if "\0" in text:
         raise CorpusError(f"{path} is not a text table. Save it as UTF-8 CSV, or as .xlsx.")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
@@ -223,15 +229,8 @@ def _text_records(path: Path, text: str, wanted: set[str], notes: list[str]) -> 
             f"{path} has a stray double quote, which never closes or has text after it, in row "
             f"{row} ({lines[row - 1].strip()[:120]!r}). {QUOTE_REMEDY}"
         ) from None
-    # Two stray quotes make one valid cell of the rows between them. A text of several lines can
-    # hold that many commas by chance, but not that many tabs.
-    if separator == "\t":
-        _refuse(path, joined, "a stray double quote", QUOTE_REMEDY)
-    elif joined:
-        notes.append(
-            f"{path}: {len(joined):,} row(s) have a quoted cell whose lines each look like a row "
-            f"(first: row {joined[0][0]}). If they are rows, a quote is stray. {QUOTE_REMEDY}"
-        )
+    if typed_by_hand:
+        _refuse(path, joined, "a quoted cell that seems to enclose other rows", QUOTE_REMEDY)
     return records
 
 

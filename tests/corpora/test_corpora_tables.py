@@ -65,12 +65,12 @@ def test_a_quote_inside_an_unquoted_cell_is_text():
     assert [row.text for row in rows] == ['a 5" nail', 'say "hi"']
 
 
-def test_valid_csv_whose_lines_look_like_rows_is_read_with_a_note():
+def test_a_cell_whose_lines_look_like_rows_is_read_in_a_published_table_alone():
     path = save('id,text,speaker,emotion\n1,"Oh, no, wait\nwell, fine",Ann,sad\n2,b,Bo,sad\n')
     table = read_table(path, ("id", "text"))
     assert table["text"] == ["Oh, no, wait\nwell, fine", "b"]
-    (note,) = table.notes
-    assert "look like a row (first: row 2)" in note
+    with pytest.raises(CorpusError, match=r"seems to enclose other rows \(first: row 2.*\.xlsx"):
+        read_rows(path)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_valid_csv_whose_lines_look_like_rows_is_read_with_a_note():
         ("id,text,crop\n1,a,\n2,b, left,\n3,c,\n", "more cells.*row 3"),
         ("id,text,crop\n1,two\nlines,\nnote\n", "one cell.*row 4"),
         ('id,text\n1,"He said "no", twice"\n', "stray double quote.*row 2"),
-        ('id\ttext\n1\t"open\n2\tb\n3\tshut"\n', "stray double quote.*row 2"),
+        ('id\ttext\n1\t"open\n2\tb\n3\tshut"\n', "enclose other rows.*row 2"),
         ("id,text\n1,a\n\n1,b\n", "duplicate id.*row 4.*as in row 2"),
         ("audio,start\na,soon\n", "`start`.*row 2.*soon"),
         ("audio,start,end\na,5,2\n", "not after"),

@@ -42,7 +42,7 @@ class UtteranceTable(Reader):
             return None
         chosen = self.settings.tasks or ()
         optional = (*COLUMNS, "split", "group", *(() if chosen else DEFAULT_TASKS))
-        table = read_table(path, chosen, optional, self.settings.columns)
+        table = read_table(path, chosen, optional, self.settings.columns, typed_by_hand=True)
         features = {
             modality: file
             for modality in ("text", "audio", "video")
@@ -99,7 +99,7 @@ def tables_in(folder: Path) -> list[Path]:
 
 def read_rows(table: Path) -> list[Utterance]:
     """Read a table's inputs alone, for prediction. Every row is in the test split."""
-    found = read_table(in_project(table), (), COLUMNS)
+    found = read_table(in_project(table), (), COLUMNS, typed_by_hand=True)
     if not any(table.parent.glob("features/*.npz")):
         _require_input(found)
     return by_dialogue(_rows(found))
