@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from affectflow.pipeline.cache.contents import Contents
 from affectflow.pipeline.corpora.corpus import Corpus
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.features.summary import Summary
@@ -21,7 +22,7 @@ def read_corpus(name: str, configfiles: Iterable[str | Path] = ()) -> Corpus:
             execute(job, planner.specs[job.key])
 
     planner = Planner(Project(map(Path, configfiles)), prepare)
-    return planner.read(name)
+    return planner.read(name, Contents(remember=False))
 
 
 def features(corpus: str, extractor: str) -> Mapping[str, np.ndarray]:

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from affectflow.pipeline.cache.contents import Contents
 from affectflow.pipeline.classes import named_class
-from affectflow.pipeline.corpora import splits, validate
+from affectflow.pipeline.corpora import groups, splits, ties, validate
 from affectflow.pipeline.corpora.corpus import Corpus
 from affectflow.pipeline.corpora.reader import (
     CorpusSettings,
@@ -31,8 +32,8 @@ def open_reader(name: str, settings: CorpusSettings, prepared: Path | None = Non
     return named_class(code).load(Reader)(name, settings, prepared and in_project(prepared))
 
 
-def read(reader: Reader) -> Corpus:
-    """Read a corpus, complete its splits and check it."""
+def read(reader: Reader, contents: Contents | None = None) -> Corpus:
+    """Read a corpus, complete its splits and check it. `splits.save` keeps what was drawn."""
     name, settings = reader.name, reader.settings
     if (corpus := reader.read()) is None:
         state = "does not hold" if reader.location.exists() else "does not exist, so it lacks"
@@ -45,6 +46,8 @@ def read(reader: Reader) -> Corpus:
     corpus.protocol.reader = getattr(settings, "code", None) or _kind(name, settings.reader)
     validate.select_tasks(reader, corpus)
     validate.check_rows(reader, corpus)
+    corpus.ties = ties.find(corpus, contents or Contents(remember=False))
+    groups.assign(corpus)
     splits.complete(corpus, settings.split_seed)
     validate.check_labels(reader, corpus)
     return corpus

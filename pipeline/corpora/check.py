@@ -5,7 +5,8 @@ from collections import Counter
 from itertools import combinations
 from pathlib import Path
 
-from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Utterance
+from affectflow.pipeline.corpora.corpus import KINDS, SPLITS, Corpus, Utterance
+from affectflow.pipeline.corpora.groups import overlap
 from affectflow.pipeline.corpora.reader import walk
 from affectflow.pipeline.corpora.readers.utterances import IMAGES
 from affectflow.pipeline.files import Record
@@ -26,15 +27,8 @@ class Audit(Record):
 
 
 def audit(corpus: Corpus) -> Audit:
-    """It opens no file, so it depends on the table alone."""
     main = next(iter(corpus.tasks))
     by_split = {split: [u for u in corpus.utterances if u.split == split] for split in SPLITS}
-    seen = {split: _values(rows, corpus) for split, rows in by_split.items()}
-    pairs = list(combinations(SPLITS, 2))
-    overlap = {
-        kind: {f"{a} and {b}": sorted((seen[a][kind] & seen[b][kind]) - {""}) for a, b in pairs}
-        for kind in seen["train"]
-    }
     labels = {
         task: {split: _label_counts(rows, task, names) for split, rows in by_split.items()}
         for task, (names, _) in corpus.tasks.items()
@@ -52,7 +46,7 @@ def audit(corpus: Corpus) -> Audit:
         for split, rows in by_split.items()
     }
     notes = corpus.notes + _untrained(labels)
-    return Audit(counts=counts, labels=labels, overlap=overlap, notes=notes)
+    return Audit(counts=counts, labels=labels, overlap=_shared(corpus), notes=notes)
 
 
 def describe(corpus: Corpus) -> str:
@@ -78,30 +72,38 @@ def describe(corpus: Corpus) -> str:
     lines = [f"{corpus.name} ({corpus.root})", "", *_columns("", found.counts)]
     for task, labels in found.labels.items():
         lines += ["", *_columns(task + " (multi-label)" * corpus.tasks[task].multilabel, labels)]
-    overlap = [
+    shared = [
         f"{pair} share {len(values):,} of their {kind}{_first(values)}"
         for kind, pairs in found.overlap.items()
         for pair, values in pairs.items()
         if values
     ]
+    places = [{row.id: row.split for row in corpus.utterances}]
+    caveats = [*corpus.caveats, *overlap(corpus, places, "dev"), *overlap(corpus, places, "test")]
+    repairs = [corpus.unsaved.repair] if corpus.unsaved and corpus.unsaved.repair else []
     for title, entries in (
         ("Files", files),
-        ("Overlap between splits", overlap or ["none"]),
-        ("Shown beside scores", corpus.caveats),
-        ("Notes", found.notes),
+        ("Overlap between splits", shared or ["none"]),
+        ("Shown beside scores", caveats),
+        ("Notes", repairs + found.notes),
     ):
         if entries:
             lines += ["", title, *(f"  {entry}" for entry in entries)]
     return "\n".join(lines)
 
 
-def _values(rows: list[Utterance], corpus: Corpus) -> dict[str, set[str]]:
-    """What two splits can share."""
+def _shared(corpus: Corpus) -> dict[str, dict[str, list[str]]]:
+    """Its texts include short ones such as "Yeah.", which tie no rows."""
+    seen = {f"{kind}s": {split: set[str]() for split in SPLITS} for kind in (*KINDS, "text")}
+    for tie in corpus.ties:
+        if len(splits := {row.split for row in tie.rows}) > 1:
+            for split in splits:
+                seen[f"{tie.kind}s"][split].add(tie.name)
+    for row in corpus.utterances:
+        seen["texts"][row.split].add(" ".join(row.text.casefold().split()))
     return {
-        "speakers": set() if corpus.protocol.local_speakers else {row.speaker for row in rows},
-        "groups": {row.group for row in rows},
-        "texts": {" ".join(row.text.casefold().split()) for row in rows},
-        "recordings": {clip.path for row in rows for clip in (row.audio, row.video) if clip},
+        kind: {f"{a} and {b}": sorted(x[a] & x[b] - {""}) for a, b in combinations(SPLITS, 2)}
+        for kind, x in seen.items()
     }
 
 

@@ -4,13 +4,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from affectflow.pipeline.items import Clip
 
 SPLITS = ("train", "dev", "test")
+Kind = Literal[
+    "speaker", "participant", "group", "dialogue", "recording", "feature vector", "wording"
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
 @dataclass(slots=True)
@@ -36,6 +40,22 @@ class Example:
     dialogue: str
     speaker: str
     labels: dict[str, tuple[str, ...]]  # none in the test split
+
+
+class Tie(NamedTuple):
+    """Rows that have one thing in common, by which a model could know one from another."""
+
+    kind: Kind
+    name: str  # of that thing
+    rows: list[Utterance]
+
+
+@dataclass
+class Draw:
+    """What splits/{name}.csv must hold once a run has used the corpus."""
+
+    splits: dict[tuple[int, str], str]  # by seed and id
+    repair: str = ""  # says why rows have left the split that the file gives them
 
 
 class LabelSet(NamedTuple):
@@ -66,6 +86,9 @@ class Corpus:
     protocol: Protocol = field(default_factory=Protocol)  # recorded with each result
     caveats: list[str] = field(default_factory=list)  # sentences shown beside every score
     notes: list[str] = field(default_factory=list)  # what the reader skipped or found amiss
+    people: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, then by id
+    ties: list[Tie] = field(default_factory=list, repr=False)  # found once the reader is done
+    unsaved: Draw | None = field(default=None, repr=False)
 
     def has(self, modality: str) -> bool:
         return modality in self.features or any(getattr(u, modality) for u in self.utterances)

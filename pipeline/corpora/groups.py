@@ -1,53 +1,125 @@
-"""Finds the rows of a user's table that a drawn split or a fold must keep together."""
+"""Joins tied rows into the groups that a drawn split or a fold keeps whole."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from affectflow.pipeline.corpora.corpus import SPLITS, Utterance
+from affectflow.pipeline.corpora.corpus import KINDS, SPLITS, Corpus, Kind, Tie, Utterance
 
-NEARLY_ALL = 0.8
-
-
-def assign_groups(rows: Sequence[Utterance]) -> list[str]:
-    """Replace each row's `group`, which is the table's or empty, and return notes for the user."""
-    notes = []
-    groups = _linked(rows, by_speaker=True)
-    sizes = Counter(groups)
-    if len(sizes) < len(SPLITS) or max(sizes.values()) > NEARLY_ALL * len(rows):
-        without = _linked(rows, by_speaker=False)
-        if len(set(without)) > len(sizes):
-            groups = without
-            notes.append(
-                "Speakers link nearly every row, so drawn splits and folds do not keep them "
-                "apart. A `group` column sets what they keep together."
-            )
-    for row, group in zip(rows, groups, strict=True):
-        row.group = group
-    return notes
+# These are shares of the labelled rows that are dealt out.
+NEARLY_ALL = 0.8  # a larger group leaves too little for dev and test
+# Each attempt gives up more ties than the last. It names the most that the dialogues of one tie may
+# hold, which is large for an interviewer, then the largest group that a person or a recording may
+# make, and the largest that a text may.
+ATTEMPTS = ((1, 1, 1), (NEARLY_ALL, 1, 1), (0.49, 1, 1), (0.49, 1, 0.1), (0.49, 1 / 3, 0.1))
+NAMING: tuple[Kind, ...] = ("group", "speaker")  # a group is named after these, or a dialogue
 
 
-def _linked(rows: Sequence[Utterance], by_speaker: bool) -> list[str]:
-    """Connected components, each named after its first group, speaker or dialogue."""
-    kinds = ("group", "speaker", "dialogue")  # a link is a position in this, or 3 for a file
-    parent: dict[tuple[int, str], tuple[int, str]] = {}
+class Components:
+    """Disjoint sets of dialogues."""
 
-    def root(link: tuple[int, str]) -> tuple[int, str]:
-        while parent.setdefault(link, link) != link:
-            parent[link] = parent[parent[link]]
-            link = parent[link]
-        return link
+    def __init__(self, sizes: Mapping[str, int]) -> None:
+        """A dialogue that `sizes` lacks has no rows that count."""
+        self.sizes, self.parent = Counter(sizes), dict[str, str]()
 
-    for row in rows:
-        links = [(2, row.dialogue)]
-        if row.group:
-            links.append((0, row.group))
+    def root(self, dialogue: str) -> str:
+        while dialogue in self.parent:
+            dialogue = self.parent[dialogue]
+        return dialogue
+
+    def roots(self, dialogues: Iterable[str]) -> set[str]:
+        return set(map(self.root, dialogues))
+
+    def size(self, roots: Iterable[str]) -> int:
+        return sum(self.sizes[root] for root in roots)
+
+    def join(self, roots: set[str]) -> None:
+        largest = max(roots, key=lambda root: (self.sizes[root], root))
+        for root in roots - {largest}:
+            self.parent[root] = largest
+            if root in self.sizes:
+                self.sizes[largest] += self.sizes.pop(root)
+
+    def left_after(self, roots: set[str]) -> int:
+        """How many sets would have rows that count, if these were joined."""
+        return len(self.sizes) - max(0, sum(root in self.sizes for root in roots) - 1)
+
+
+def assign(corpus: Corpus) -> None:
+    """Replace each row's `group`. A tie is given up only if no split could keep them all."""
+    rows = corpus.utterances
+    complete = {row.split for row in rows} >= set(SPLITS)
+    dealt = [u.dialogue for u in rows if u.labels and (complete or u.split in ("", "train"))]
+    fixed, optional = Components(Counter(dealt)), []
+    for tie in corpus.ties:
+        if _is_fixed(tie):
+            fixed.join(fixed.roots({row.dialogue for row in tie.rows}))
         else:
-            links += [(1, row.speaker)] if by_speaker and row.speaker else []
-            links += [(3, clip.path) for clip in (row.audio, row.video) if clip]
-        roots = {root(link) for link in links}
-        parent.update(dict.fromkeys(roots, min(roots)))
+            optional.append(tie)
+    reach = [(tie, fixed.roots({row.dialogue for row in tie.rows})) for tie in optional]
+    reach.sort(key=lambda x: (x[0].kind == "wording", len(x[1]), x[0].kind, x[0].name))
 
-    roots_of_rows = [root((2, row.dialogue)) for row in rows]
-    # Speaker 1 and dialogue 1 may head different components.
-    uses = Counter(name for _, name in set(roots_of_rows))
-    return [name if uses[name] == 1 else f"{kinds[kind]} {name}" for kind, name in roots_of_rows]
+    for attempt in ATTEMPTS:
+        widest, most, most_by_text = (share * len(dealt) for share in attempt)
+        found, dropped = Components(fixed.sizes), set()
+        for tie, units in reach:
+            if len(roots := found.roots(units)) == 1:
+                continue
+            if (
+                found.size(roots) > (most_by_text if tie.kind == "wording" else most)
+                or fixed.size(units) > widest
+                or (attempt == ATTEMPTS[-1] and found.left_after(roots) < len(SPLITS))
+            ):
+                dropped.add((tie.kind, tie.name))
+            else:
+                found.join(roots)
+        largest = max([NEARLY_ALL * len(dealt), *fixed.sizes.values()])
+        if len(found.sizes) >= len(SPLITS) and max(found.sizes.values()) <= largest:
+            break
+    roots_of = {d: found.root(fixed.root(d)) for d in {row.dialogue for row in rows}}
+    _name(rows, roots_of, [tie for tie in corpus.ties if (tie.kind, tie.name) not in dropped])
+
+
+def _is_fixed(tie: Tie) -> bool:
+    """Only a `group` column can say that the spans of one recording may be parted."""
+    if tie.kind != "recording":
+        return tie.kind in ("dialogue", "group")
+    clips = (clip for row in tie.rows for clip in (row.audio, row.video) if clip)
+    return any(c.start or c.end for c in clips) and not any(row.group for row in tie.rows)
+
+
+def _name(rows: Sequence[Utterance], roots: Mapping[str, str], ties: Sequence[Tie]) -> None:
+    """The name decides where a group is dealt, so it must not depend on the order of the rows."""
+    names = [((len(NAMING), dialogue), root) for dialogue, root in roots.items()]
+    names += [
+        ((NAMING.index(tie.kind), tie.name), roots[tie.rows[0].dialogue])
+        for tie in ties
+        if tie.kind in NAMING
+    ]
+    first = {root: name for name, root in sorted(names, reverse=True)}
+    uses = Counter(name for _, name in first.values())  # speaker 1 need not be in dialogue 1
+    for row in rows:
+        kind, name = first[roots[row.dialogue]]
+        row.group = name if uses[name] == 1 else f"{(*NAMING, 'dialogue')[kind]} {name}"
+
+
+def overlap(corpus: Corpus, places: Sequence[Mapping[str, str]], split: str) -> list[str]:
+    """A caveat on the labelled rows of `split` that are tied to a split which is used before it.
+
+    `places` gives each id's split: once, or once for each fold.
+    """
+    earlier = SPLITS[: SPLITS.index(split)]
+    shared: dict[Kind, set[str]] = {kind: set() for kind in KINDS}
+    for place in places:
+        for tie in corpus.ties:
+            found = {place[row.id] for row in tie.rows}
+            if split in found and not found.isdisjoint(earlier):
+                shared[tie.kind] |= {u.id for u in tie.rows if u.labels and place[u.id] == split}
+    if not any(shared.values()):
+        return []
+    total = sum(place[u.id] == split for place in places for u in corpus.utterances if u.labels)
+    counts = "; same ".join(f"{kind}: {len(ids):,}" for kind, ids in shared.items() if ids)
+    count = len(set[str]().union(*shared.values()))
+    return [
+        f"{count:,} of the {total:,} {split} utterances overlap with {' or '.join(earlier)} "
+        f"(same {counts})."
+    ]

@@ -10,7 +10,6 @@ from pydantic import ConfigDict, Field, field_validator
 
 from affectflow.models.settings import Section
 from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, LabelSet, Utterance, by_dialogue
-from affectflow.pipeline.corpora.groups import assign_groups
 from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.settings.checks import nearest
 
@@ -139,7 +138,7 @@ class Reader:
             tasks[task] = LabelSet(tuple(names), multilabel=max(map(len, labels)) > 1)
         if not tasks:
             raise CorpusError(f"No utterance of {self.name} has a label. Fill in their `labels`.")
-        return Corpus(self.name, self.root, by_dialogue(rows), tasks, notes=assign_groups(rows))
+        return Corpus(self.name, self.root, by_dialogue(rows), tasks)
 
     @cached_property
     def location(self) -> Path:

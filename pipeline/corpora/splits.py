@@ -3,15 +3,17 @@
 import csv
 import hashlib
 import io
+import shutil
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from affectflow.pipeline.corpora import cells
-from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Utterance
+from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Draw, Utterance
 from affectflow.pipeline.corpora.table import read_table
 from affectflow.pipeline.errors import CorpusError, SettingsError
-from affectflow.pipeline.files import write_text
+from affectflow.pipeline.files import file_hash, write_text
 
 # 70 / 10 / 20, in the sizes that MC-EIU's paper gives for its dialogues.
 SHARES = {"train": 2807, "dev": 400, "test": 806}
@@ -20,7 +22,7 @@ SHARES = {"train": 2807, "dev": 400, "test": 806}
 def complete(corpus: Corpus, seed: int) -> None:
     """Give a split to each row that has none, and take an absent dev or test split out of train.
 
-    The draw is saved and reused, so that adding rows moves no existing row.
+    A saved draw is reused, so that adding rows moves no existing row unless it joins two groups.
     """
     rows = corpus.utterances
     _inherit([row for row in rows if not row.split], rows)
@@ -31,11 +33,12 @@ def complete(corpus: Corpus, seed: int) -> None:
     has_train = any(row.split == "train" for row in rows)
     targets = ["train", *held_out] if held_out or not has_train else list(SPLITS)
 
-    path = Path("splits", f"{corpus.name}.csv")
+    path = _path(corpus)
     saved = _load(path)
     for row in pool:
-        split = saved.get((seed, row.id))
+        split = saved.get((seed, row.id), "")
         row.split = split if split in targets else ""
+    divided = _undo_divided(pool)
     _inherit([row for row in pool if not row.split], pool)
     _draw(pool, targets, seed)
     if empty := [split for split in SPLITS if all(row.split != split for row in rows)]:
@@ -45,20 +48,45 @@ def complete(corpus: Corpus, seed: int) -> None:
             "Add a `split` column, or a `group` column with more groups"
             + (f", or delete {path} to draw anew." if saved else ".")
         )
-    drawn = saved | {(seed, row.id): row.split for row in pool}
+    # A group without labels waits in train, and is dealt once it has some.
+    dealt = {row.group for row in pool if row.labels}
+    drawn = saved | {
+        (seed, row.id): row.split for row in pool if row.group in dealt or (seed, row.id) in saved
+    }
     if drawn != saved:
-        _save(path, drawn)
-
-    if divided := len({(row.group, row.split) for row in pool}) - len({r.group for r in pool}):
-        corpus.notes.append(
-            f"The saved split divides {divided:,} group(s) that have changed since it was drawn. "
-            f"Delete {path} to draw anew."
+        corpus.unsaved = Draw(drawn)
+    if corpus.unsaved and divided:
+        corpus.unsaved.repair = (
+            f"{path} divides {len(divided):,} group(s) of rows that belong together (first: "
+            f"{min(divided)}), so those are drawn anew."
         )
     corpus.protocol.drawn, corpus.protocol.split_seed = targets, seed
     corpus.protocol.comparable = False
     corpus.caveats.append(
         f"Drawn split ({', '.join(targets)}; seed {seed}), not comparable with published figures."
     )
+    counts = Counter(split for _, split in {(row.group, row.split) for row in pool if row.labels})
+    for split in held_out:
+        if 2 * (counts[split] + 1) < len(dealt) * SHARES[split] / sum(SHARES[s] for s in targets):
+            corpus.caveats.append(
+                f"The saved split gives {split} only {counts[split]:,} of the {len(dealt):,} "
+                f"labelled groups. Delete {path} to draw anew."
+            )
+
+
+def save(corpus: Corpus) -> None:
+    """Keep what was drawn. If that moves rows, the earlier file is kept beside it."""
+    if not (draw := corpus.unsaved):
+        return
+    path, text = _path(corpus), io.StringIO()
+    if draw.repair:
+        earlier = shutil.copyfile(path, path.with_suffix(f".{file_hash(path)[:8]}.csv"))
+        print(f"{draw.repair} The earlier split is now {earlier}.", file=sys.stderr)
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(("id", "split", "seed"))
+    writer.writerows((id_, split, seed) for (seed, id_), split in draw.splits.items())
+    write_text(path, text.getvalue())
+    corpus.unsaved = None
 
 
 def folds(corpus: Corpus, k: int) -> list[dict[str, str]]:
@@ -79,6 +107,20 @@ def folds(corpus: Corpus, k: int) -> list[dict[str, str]]:
     ]
 
 
+def _path(corpus: Corpus) -> Path:
+    return Path("splits", f"{corpus.name}.csv")
+
+
+def _undo_divided(pool: Sequence[Utterance]) -> set[str]:
+    """Take the split from each group that is in several, and return those groups."""
+    counts = Counter(group for group, split in {(row.group, row.split) for row in pool} if split)
+    divided = {group for group, count in counts.items() if count > 1}
+    for row in pool:
+        if row.group in divided:
+            row.split = ""
+    return divided
+
+
 def _rank(seed: int, group: str) -> bytes:
     return hashlib.sha256(f"{seed}/{group}".encode()).digest()
 
@@ -95,7 +137,15 @@ def _inherit(rows: Sequence[Utterance], others: Sequence[Utterance]) -> None:
 
 def _draw(pool: Sequence[Utterance], targets: Sequence[str], seed: int) -> None:
     """Deal out the groups without a split, each to the split that is furthest below its share."""
-    counts = Counter(split for _, split in {(row.group, row.split) for row in pool if row.labels})
+    sizes = Counter(row.group for row in pool)
+    # A group that holds most of the rows counts as so many of the others.
+    weights = {
+        group: size * (len(sizes) - 1) / (len(pool) - size) if size < len(pool) < 2 * size else 1
+        for group, size in sizes.items()
+    }
+    counts = defaultdict[str, float](float)
+    for group, split in sorted({(row.group, row.split) for row in pool if row.labels}):
+        counts[split] += weights[group]
     groups = defaultdict(list)
     for row in pool:
         if not row.split:
@@ -108,7 +158,7 @@ def _draw(pool: Sequence[Utterance], targets: Sequence[str], seed: int) -> None:
         empty = [split for split in targets if not counts[split]]
         choices = empty if len(empty) >= len(labelled) - dealt else targets
         split = min(choices, key=lambda split: (counts[split] + 0.5) / SHARES[split])
-        counts[split] += 1
+        counts[split] += weights[group]
         for row in groups[group]:
             row.split = split
 
@@ -120,11 +170,3 @@ def _load(path: Path) -> dict[tuple[int, str], str]:
     remedy = "Correct it, or delete the file to draw anew."
     keys = zip(table.parse("seed", cells.whole_number, remedy), table["id"], strict=True)
     return dict(zip(keys, table.parse("split", cells.split, remedy), strict=True))
-
-
-def _save(path: Path, splits: Mapping[tuple[int, str], str]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(("id", "split", "seed"))
-    writer.writerows((id_, split, seed) for (seed, id_), split in splits.items())
-    write_text(path, text.getvalue())

@@ -137,7 +137,7 @@ def predict(args: argparse.Namespace) -> None:
         check(path)
 
     predictions = model.predict_utterances(found.rows, found.features)
-    notes = found.notes + remarks(predictions)
+    notes = model.caveats + found.notes + remarks(predictions)
     labelled = outputs.Predictions(
         str(args.model), model.runtime.precision, model.tasks, predictions, notes
     )

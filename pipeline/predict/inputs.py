@@ -59,7 +59,8 @@ def gather(
             raise UserError("A table lists its own utterances. Give it alone, without subtitles.")
         files = {m: paths[0].parent / "features" / f"{m}.npz" for m in imported}
         features = {m: dict(read_features(file)) for m, file in files.items() if file.is_file()}
-        return Gathered(read_rows(paths[0]), features)
+        doubts: list[str] = []
+        return Gathered(read_rows(paths[0], doubts), features, doubts)
 
     given = [subtitles.read_subtitles(f) if f else None for f in _pair(paths, subtitle_paths)]
     found, problems = Gathered(), []

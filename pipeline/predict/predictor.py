@@ -80,6 +80,7 @@ class Predictor:
             in_bf16 = self.folder.card.precision == "bf16" and has_bf16(device)
             precision = "bf16" if in_bf16 else "fp32"
         self.runtime = runtime_for(device, threads, precision)
+        self._unsaid = self.caveats
         self._extractors: dict[str, Extractor] = {}
         self._whispers: dict[tuple[str, str | None], Whisper] = {}
         with self.runtime.borrowing():
@@ -96,6 +97,17 @@ class Predictor:
     def modalities(self) -> list[str]:
         return list(self.folder.card.widths)
 
+    @property
+    def caveats(self) -> list[str]:
+        """What was said beside the model's scores about the data that trained and tested it."""
+        return [f"About the model's corpus: {caveat}" for caveat in self.folder.card.caveats or ()]
+
+    def _warn(self, notes: Sequence[str] = ()) -> None:
+        """The caveats come with the first call alone."""
+        unsaid, self._unsaid = self._unsaid, []
+        for note in (*unsaid, *notes):
+            warnings.warn(note, stacklevel=3)
+
     def predict(
         self,
         source: File | Sequence[File],
@@ -110,12 +122,12 @@ class Predictor:
         ).transcribe
         with self.runtime.borrowing():
             found = gather(_paths(source), _paths(subtitles), transcribe, self.folder.imported)
-        for note in found.notes:
-            warnings.warn(note, stacklevel=2)
+        self._warn(found.notes)
         return self.predict_utterances(found.rows, found.features)
 
     def predict_text(self, turns: str | Iterable[str | tuple[str, str]]) -> list[Prediction]:
         """Label one dialogue. Each turn is its text, or a pair of speaker and text."""
+        self._warn()
         given = [turns] if isinstance(turns, str) else turns
         pairs = (("", turn) if isinstance(turn, str) else turn for turn in given)
         return self.predict_utterances(

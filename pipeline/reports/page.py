@@ -120,13 +120,17 @@ def dev_scores(results: list[Result]) -> ScoreTable:
     tasks = {task: result.metrics(task) for result in results for task in result.tasks}
     wanted = [(task, metric) for task, metrics in tasks.items() for metric in metrics]
     shared, rows = shared_caveats(results), []
+    if tested := [result for result in results if result.card.test]:
+        shared = shared_caveats(tested)  # the page has these above the test scores
     for result in results:
         scores = (result.score("dev", task, metric) for task, metric in wanted)
         rows.append(Row(cells=[result.model, *scores], note=result.caveats_beyond(shared)))
     columns = [Column(name="Model")]
     columns += [Column(group=task, name=METRIC_NAMES[metric]) for task, metric in wanted]
     note = f"{over_seeds(results)} Each run's epoch was chosen on dev, so these are optimistic."
-    return ScoreTable(title="Dev scores", columns=columns, rows=rows, notes=[*shared, note])
+    return ScoreTable(
+        title="Dev scores", columns=columns, rows=rows, notes=[note] if tested else [*shared, note]
+    )
 
 
 def audit_of(results: list[Result]) -> Audit | None:

@@ -19,10 +19,6 @@ from affectflow.pipeline.settings.layers import spelt
 
 SHOWN = ("accuracy", "weighted_f1", "macro_f1")
 SMALL_DEV = 200  # below this, one utterance moves accuracy by over half a point
-UNDER_FOLDS = (
-    "No value is advised. Each fold's dev rows are another fold's test rows, so to choose by these "
-    "scores is to choose on test. Sweep with `folds: 0`."
-)
 
 
 def sweeps(
@@ -46,7 +42,7 @@ def sweeps(
     notes = [
         f"{over_seeds([full])} One setting varies at a time. Each run's epoch was chosen on dev "
         "too, so these scores are optimistic.",
-        *([UNDER_FOLDS] if full.protocol.folds else verdicts),
+        *verdicts,
         *left_out_note(left_out),
         f"Source of every row: {departures(full).source}.",
     ]

@@ -60,7 +60,7 @@ class DecodeSound(Decode):
     settings: AudioSettings
 
     def libraries(self) -> list[str]:
-        return ["av", "numpy", "soxr" if self.settings.resampler == "librosa" else "torchaudio"]
+        return ["av", "numpy", self.settings.resampler]
 
     def run(self, job: Job) -> None:
         from affectflow.pipeline.media.sound import read_sound
@@ -84,9 +84,11 @@ class DecodeFrames(Decode):
 @cache
 def plan(p: CorpusPlanner, modality: Modality) -> Parts:
     clips: dict[str, Clip] = {u.id: clip for u in p.rows if (clip := getattr(u, modality))}
-    contents = p.planner.contents.of_files(clip.path for clip in clips.values())
+    paths = {clip.path: "" if p.settings.folds else p.splits[0][i] for i, clip in clips.items()}
+    p.contents |= p.planner.contents.of_files(path for path in paths if path not in p.contents)
+    contents = {path: p.contents[path] for path in paths}
     unopened = {path: why.reason for path, why in contents.items() if isinstance(why, Missing)}
-    check_share(modality, len(contents), unopened, p.settings.max_unreadable)
+    check_share(modality, paths, unopened, p.settings.max_unreadable)
 
     # All the spans of a recording go to one job, so that it is decoded once.
     units, first = {}, dict[str, str]()

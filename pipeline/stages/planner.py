@@ -9,11 +9,11 @@ from typing import NamedTuple
 from affectflow.models.settings import Modality
 from affectflow.pipeline import corpora
 from affectflow.pipeline.cache import sources
-from affectflow.pipeline.cache.contents import Contents
+from affectflow.pipeline.cache.contents import Content, Contents
 from affectflow.pipeline.classes import NamedClass
 from affectflow.pipeline.compute import machine
+from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.corpus import Corpus, Utterance
-from affectflow.pipeline.corpora.splits import folds
 from affectflow.pipeline.extractors.card import Inputs, Precision
 from affectflow.pipeline.features.coverage import Listing
 from affectflow.pipeline.files import WORK, Record, write_json, write_text
@@ -57,6 +57,7 @@ class Planner:
         self.jobs: dict[str, Job] = {}  # by key, as are the next two
         self.specs: dict[str, Spec] = {}
         self.unsaved: dict[str, Record] = {}
+        self.corpora: list[Corpus] = []  # those that have been planned
         self.corpus, self._classes = cache(self._corpus), dict[str, NamedClass]()
 
     @cached_property
@@ -85,16 +86,17 @@ class Planner:
         ):
             write_json(PRECISION, self.precision)
 
-    def read(self, name: str) -> Corpus:
+    def read(self, name: str, contents: Contents) -> Corpus:
         settings = self.project.of(name).corpus
         reader = corpora.open_reader(name, settings)
         if spec := prepare.plan(reader, lambda path: self.contents.of(path)):
             self.wait_for(job := self.add(spec, name, "corpus", "preparing the corpus"))
             reader = corpora.open_reader(name, settings, job.output)
-        return corpora.read(reader)
+        return corpora.read(reader, contents)
 
     def _corpus(self, name: str) -> "CorpusPlanner":
-        return CorpusPlanner(self, self.read(name), self.project.of(name))
+        self.corpora.append(corpus := self.read(name, self.contents))
+        return CorpusPlanner(self, corpus, self.project.of(name))
 
     def named_class(self, spec: Spec) -> NamedClass | None:
         """A user's class is read once, however many shards it has."""
@@ -144,6 +146,8 @@ class Planner:
 
     def save(self) -> None:
         """Write what has been planned since the last call, for the jobs to read."""
+        for corpus in self.corpora:
+            splits.save(corpus)
         files = {SPECS / f"{key}.json": record for key, record in self.unsaved.items()}
         files |= {JOBS / f"{key}.json": self.jobs[key] for key in self.unsaved.keys() & self.jobs}
         for path, record in files.items():
@@ -159,9 +163,10 @@ class CorpusPlanner:
     def __init__(self, planner: Planner, corpus: Corpus, settings: Settings) -> None:
         self.planner, self.corpus, self.settings = planner, corpus, settings
         self.listing, self.listing_key = cache(self._listing), cache(self._listing_key)
+        self.contents: dict[str, Content] = {}  # by path, since sound and frames share their files
         # Fold 0 is the corpus's own split. A fold divides no dialogue, so none is cut for one.
         self.splits: list[Split] = [{u.id: u.split for u in corpus.utterances}]
-        self.splits += folds(corpus, settings.folds) if settings.folds else []
+        self.splits += splits.folds(corpus, settings.folds) if settings.folds else []
         self.folds = list(range(1, settings.folds + 1)) or [0]
         self.dialogues = corpus.contexts()
         if settings.folds:
@@ -186,6 +191,7 @@ class CorpusPlanner:
             modality=modality,
             files={id_: clip and clip.path for id_, clip in clips.items()},
             seconds={u.id: u.seconds for u in self.rows if u.seconds and clips[u.id]},
+            splits={} if self.settings.folds else self.splits[0],
         )
 
     def _listing_key(self, modality: Modality) -> str:

@@ -13,7 +13,8 @@ import numpy as np
 from affectflow.models.settings import Modality
 from affectflow.pipeline.corpora.check import Audit, audit
 from affectflow.pipeline.corpora.corpus import SPLITS, Protocol
-from affectflow.pipeline.errors import CorpusError
+from affectflow.pipeline.corpora.groups import overlap
+from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.features.coverage import Listing, Masked, describe_masked
 from affectflow.pipeline.files import Record, digest
 from affectflow.pipeline.reports.result import (
@@ -80,10 +81,16 @@ class Score(View):
         cards = [ModelCard.read(run.folder / "model.json") for run in self.runs]
         card, truth = cards[0], load_shared(LabelledRows, self.truth).rows
         missing = HeldOut.read(Path(self.runs[0].output, "held_out.json")).missing
-        masked = {
-            str(m): load_shared(Listing, key).masked(missing[m], self.max_unreadable)
-            for m, key in self.listings.items()
-        }
+        masked, caveats = {}, list(self.caveats)
+        for modality, key in self.listings.items():
+            listing = load_shared(Listing, key)
+            masked[str(modality)] = listing.masked(missing[modality], self.max_unreadable)
+            caveats += listing.caveats(masked[modality], self.splits)
+        if unused := [modality for modality in self.extractors if modality not in card.widths]:
+            caveats.append(
+                f"No train utterance has {' or '.join(unused)} features, so none are used."
+            )
+        cards = [one.replace(caveats=caveats or None) for one in cards]
         scores, files = {}, list[str]()
         for split in self.splits:
             rows, by_seed = pool_folds(self.runs, split, truth)
@@ -105,7 +112,7 @@ class Score(View):
             counts=self.counts,
             missing={modality: len(rows) for modality, rows in masked.items()},
             without_any_modality=len(set.intersection(*(set(missing[m]) for m in card.widths))),
-            caveats=self.caveats + self.caveats_of(card),
+            caveats=caveats + self.caveats_of_protocol(card),
             dev=scores["dev"],
             test=scores.get("test"),
             unreadable={m: [row for row in rows if row.unreadable] for m, rows in masked.items()},
@@ -116,15 +123,13 @@ class Score(View):
         result.write(job.output)
         print(describe(result, len(by_seed), masked))
 
-    def caveats_of(self, card: ModelCard) -> list[str]:
+    def caveats_of_protocol(self, card: ModelCard) -> list[str]:
+        """These say how to read the scores, and nothing of what one trained model is worth."""
         found = []
-        if unused := [modality for modality in self.extractors if modality not in card.widths]:
-            found.append(
-                f"No train utterance has {' or '.join(unused)} features, so none are used."
-            )
         if folds := self.folds:
             found.append(
-                f"Cross-validated in {folds} folds by group, not on the corpus's own split."
+                f"Cross-validated in {folds} folds by group, not on the corpus's own split. The "
+                "dev scores are on the same utterances as the test scores."
             )
         fitted = (modality for modality, extractor in card.extractors.items() if extractor.fitted)
         return found + [
@@ -200,6 +205,12 @@ def describe(result: ResultCard, seeds: int, masked: dict[str, list[Masked]]) ->
 
 
 def plan_dev(planner: Planner, corpus: str, model: str) -> Job:
+    if folds := planner.project.of(corpus).folds:
+        raise SettingsError(
+            f"{corpus} has `folds: {folds}`, where each dev row is another fold's test row. Dev "
+            "results and sweeps would then choose settings on test. Make them with "
+            "`--config folds=0`."
+        )
     return plan(planner, corpus, model, ("dev",))
 
 
@@ -248,7 +259,7 @@ def plan(
             },
         ),
         protocol=p.corpus.protocol,
-        caveats=p.corpus.caveats,
+        caveats=corpus_caveats(p, splits),
         data=DataHashes(
             split=rows_hash(p, None),
             labels={task: rows_hash(p, task) for task in learnt},
@@ -257,6 +268,15 @@ def plan(
         audit=corpus_audit(p) if "test" in splits else None,
     )
     return p.add(spec, model, f"scoring {model}")
+
+
+@cache
+def corpus_caveats(p: CorpusPlanner, splits: tuple[str, ...]) -> list[str]:
+    """What its reader noticed, and how far the splits overlap. Folds test on every dev row."""
+    places = [p.splits[fold] for fold in p.folds]
+    scored = ["test"] if p.settings.folds else splits
+    found = (caveat for split in scored for caveat in overlap(p.corpus, places, split))
+    return list(dict.fromkeys([*p.corpus.caveats, *found]))
 
 
 @cache

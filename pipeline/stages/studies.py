@@ -269,6 +269,6 @@ def paper(planner: Planner) -> list[str]:
         targets.append(f"results/{corpus}_comparison.md")
         for model in settings.studies.examine:
             targets.append(f"results/{corpus}_{model}_ablations.md")
-            if settings.studies.sweeps_of(settings.models, model):
+            if settings.studies.sweeps_of(settings.models, model) and not settings.folds:
                 targets.append(f"results/{corpus}_{model}_sweeps.md")
     return targets

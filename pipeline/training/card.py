@@ -43,6 +43,7 @@ class ModelCard(ClassCard):
     seed: int = 0
     epoch: int = 0  # the one that was kept
     device: str = "cpu"
+    caveats: list[str] | None = None  # on its data; scoring adds them, and prediction shows them
     exported: bool | None = None
 
     @property

@@ -7,6 +7,7 @@ from corpora_kit import load, save
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Utterance
 from affectflow.pipeline.corpora.splits import complete, folds
 from affectflow.pipeline.errors import CorpusError, SettingsError
@@ -26,6 +27,7 @@ def build(sizes, split=lambda group: ""):
 
 def drawn(corpus, seed=0):
     complete(corpus, seed)
+    splits.save(corpus)
     return {row.id: row.split for row in corpus.utterances}
 
 
@@ -59,9 +61,9 @@ def test_a_draw_depends_on_the_seed_alone_and_is_written_once():
 @pytest.mark.parametrize(("given_split", "absent"), [("test", "dev"), ("dev", "test")])
 def test_an_absent_split_comes_out_of_train(given_split, absent):
     corpus = build([1] * 20, lambda group: given_split if group < 4 else "train")
-    splits = list(drawn(corpus).values())
-    assert splits[:4] == [given_split] * 4
-    assert set(splits[4:]) == {"train", absent}
+    found = list(drawn(corpus).values())
+    assert found[:4] == [given_split] * 4
+    assert set(found[4:]) == {"train", absent}
     assert corpus.protocol.drawn == ["train", absent]
 
 
@@ -96,21 +98,19 @@ def test_impossible_folds_are_refused(k):
 def groups(header, lines):
     rows = [f"{line},text {i},{'ab'[i % 2]}" for i, line in enumerate(lines.split())]
     save("\n".join([f"{header},text,emotion", *rows]))
-    corpus = load("own")
-    return [row.group for row in corpus.utterances], " ".join(corpus.notes)
+    return [row.group for row in load("own").utterances]
 
 
 def test_rows_are_linked_by_dialogue_recording_and_speaker():
-    found, _ = groups("dialogue,speaker,audio", "1,A, 1,B, 2,B,x.wav 3,C,x.wav 4,D, 5,E,")
+    found = groups("dialogue,speaker,audio", "1,A, 1,B, 2,B,x.wav 3,C,x.wav 4,D, 5,E,")
     assert found == ["A", "A", "A", "A", "D", "E"]
 
 
 def test_an_interviewer_does_not_link_everything():
-    found, notes = groups("dialogue,speaker", "1,Host 1,A 2,Host 2,B 3,Host 3,C")
-    assert found == ["1", "1", "2", "2", "3", "3"]
-    assert "Speakers link nearly every row" in notes
+    found = groups("dialogue,speaker", "1,Host 1,A 2,Host 2,B 3,Host 3,C 4,Host 4,A")
+    assert found == ["A", "A", "B", "B", "C", "C", "A", "A"]
 
 
 def test_a_group_column_wins_but_never_divides_a_dialogue():
-    found, _ = groups("dialogue,speaker,group", "1,A,p 1,A,q 2,A,q 3,A,r 4,A,s")
+    found = groups("dialogue,speaker,group", "1,A,p 1,A,q 2,A,q 3,A,r 4,A,s")
     assert found == ["p", "p", "p", "r", "s"]

@@ -200,16 +200,11 @@ def test_latex_compiles_with_the_caveats_under_each_table(hostile, tmp_path):
     assert source.count(r"\end{document}") == 1
 
 
-@pytest.mark.parametrize("folds", [0, 6])
-def test_a_sweep_advises_only_where_dev_is_no_test_data(tmp_path, folds):
-    results = [
-        make_result(tmp_path, [0] * 4, [[said] * 4] * 2, name=f"m{said}", protocol={"folds": folds})
-        for said in (1, 0)
-    ]
+def test_a_sweep_advises_and_says_how_small_dev_is(tmp_path):
+    results = [make_result(tmp_path, [0] * 4, [[said] * 4] * 2, name=f"m{said}") for said in (1, 0)]
     notes = " ".join(sweeps(results[0], [axis(results)], {}, []).tables[0].notes)
-    assert ("prefer 2 to 1" in notes) == ("No test label was read" in notes) == (not folds)
-    assert ("choose on test" in notes) == bool(folds)
-    assert ("Dev has only 4 labels" in notes) == (not folds)
+    for sentence in ("prefer 2 to 1", "No test label was read", "Dev has only 4 labels"):
+        assert sentence in notes
 
 
 def test_results_without_hashes_share_a_table_unless_their_test_rows_differ(tmp_path):

@@ -93,7 +93,11 @@ def label_counts(page):
 def test_paper_builds_every_study_of_every_corpus_once(paper, tmp_path):
     output = text(paper, "output.txt")
     counts = finished(output)
-    assert [counts[rule] for rule in ("comparison", "ablations", "sweeps")] == [2, 2, 2]
+    assert [counts[rule] for rule in ("comparison", "ablations", "sweeps")] == [
+        2,
+        2,
+        1,
+    ]  # not in folds
     # two_tasks: linear, delta, its three ablations and one depth.
     # folded: odpfa and w/o Dis, with a job for each fold.
     assert counts["train"] == 6 + 2 * 3
@@ -113,6 +117,11 @@ def test_ablations_say_what_is_left_out_and_what_is_shared(paper):
     assert "Cross-validated in 3 folds" in folded
     rows = paper.table("results/two_tasks_delta_ablations.csv")
     assert [row["table"] for row in rows if "second" in row["Variant"]] == ["Test scores: intent"]
+
+
+@pytest.mark.parametrize("target", ["dev/folded_odpfa.json", "folded_odpfa_sweeps.md"])
+def test_nothing_is_tuned_on_folds(paper, target):
+    assert "`--config folds=0`" in paper.run("-n", f"results/{target}", fails=True)
 
 
 def test_one_task_and_one_modality_leave_delta_nothing_more_to_train(paper, tmp_path):
@@ -236,7 +245,7 @@ def test_the_report_in_a_browser(paper):
         assert SCRIPT in page.locator(".error .target").first.inner_text()
         assert HOSTILE[0] in page.locator(".matrix th").all_inner_texts()
         assert page.locator("h2").all_inner_texts() == ["folded", "two_tasks"]
-        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 5
+        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 4
         assert page.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
         hidden = "boxes => boxes.map(box => box.scrollWidth - box.clientWidth)"

@@ -1,0 +1,148 @@
+"""Finds what rows have in common: a person, a group, a dialogue, a recording or an input."""
+
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from xxhash import xxh3_128_hexdigest
+
+from affectflow.pipeline.cache.contents import Contents
+from affectflow.pipeline.corpora import cells
+from affectflow.pipeline.corpora.corpus import Corpus, Kind, Tie, Utterance
+from affectflow.pipeline.errors import CorpusError
+from affectflow.pipeline.files import Record
+
+LONG_TEXT = 20  # letters. Strangers often say a shorter text alike, and seldom a longer one
+RARE = 3  # times that a short text may occur, and still be taken for a copy
+NOT_LETTERS = re.compile(r"\W+")
+ASCII_MARKS = bytes(code for code in range(128) if NOT_LETTERS.match(chr(code)))
+
+Found = Iterable[tuple[str, str, Utterance]]  # what is compared, how it is spelt, and its row
+
+
+def find(corpus: Corpus, contents: Contents) -> list[Tie]:
+    """Call it while each row's `group` is still the one that its reader gave."""
+    rows = corpus.utterances
+    speakers = () if corpus.protocol.local_speakers else rows
+    files = _files({c.path for u in rows for c in (u.audio, u.video) if c}, contents)
+    twins = {m: _twin_features(path, contents) for m, path in corpus.features.items()}
+    found: dict[Kind, Found] = {
+        "dialogue": _named((u.dialogue, u) for u in rows if u.dialogue != u.id),
+        "group": _named((u.group, u) for u in rows),
+        "speaker": _named((u.speaker, u) for u in speakers),
+        "participant": (
+            (f"{column}\n{key}", name, u)
+            for column, names in corpus.people.items()
+            for key, name, u in _named((names.get(u.id), u) for u in rows)
+        ),
+        "recording": (
+            (files.get(c.path, c.path), c.path, u) for u in rows for c in (u.audio, u.video) if c
+        ),
+        "feature vector": (
+            (modality + same[u.id], u.id, u)
+            for modality, same in twins.items()
+            if modality != "text"
+            for u in rows
+            if u.id in same
+        ),
+        "wording": _texts(corpus, twins.get("text", {})),
+    }
+    return [tie for kind, entries in found.items() for tie in _ties(kind, entries)]
+
+
+def _named(pairs: Iterable[tuple[object, Utterance]]) -> Found:
+    """`P01` and `p01` are one name, and `NA` is none."""
+    given = [(str(name).strip(), row) for name, row in pairs if name not in (None, "")]
+    keys = cells.one_spelling([name for name, _ in given])
+    return [(key, name, row) for key, (name, row) in zip(keys, given, strict=True) if key]
+
+
+def _ties(kind: Kind, found: Found) -> Iterator[Tie]:
+    by_key = defaultdict(list)
+    for entry in found:
+        by_key[entry[0]].append(entry)
+    for key, entries in by_key.items():
+        # A group or a speaker of one row ties nothing, but can give that row's group its name.
+        if entries[0][2] is not entries[-1][2] or kind in ("group", "speaker"):
+            _, names, rows = zip(*entries, strict=True)
+            yield Tie(kind, min(names), list(rows))
+
+
+def _files(paths: set[str], contents: Contents) -> dict[str, str]:
+    """The content hash of each file that could be a copy, since another has its size."""
+    sizes = {}
+    for path in paths:
+        with suppress(OSError, ValueError):
+            sizes[path] = os.stat(path).st_size  # noqa: PTH116 - once per clip, and Path is slower
+    uses = Counter(sizes.values())
+    found = contents.of_files(sorted(p for p, size in sizes.items() if size and uses[size] > 1))
+    return {path: content for path, content in found.items() if isinstance(content, str)}
+
+
+class Twins(Record):
+    hashes: dict[str, str]  # by id, of the features that another row has too
+
+
+def _twin_features(path: Path, contents: Contents) -> dict[str, str]:
+    """The answer is kept, since such a file can take seconds to read."""
+    memo = contents.memo.with_name(f"twins-{contents.of(path)}.json")
+    with suppress(OSError, ValueError):
+        return Twins.read(memo).hashes
+    from affectflow.pipeline.corpora.npz import read_features
+
+    try:
+        hashes = {i: xxh3_128_hexdigest(x.tobytes()) for i, x in read_features(path).items()}
+    except CorpusError:  # the job that needs the file explains its fault
+        return {}
+    uses = Counter(hashes.values())
+    twins = Twins(hashes={id_: found for id_, found in hashes.items() if uses[found] > 1})
+    if contents.remember:
+        with suppress(OSError):
+            twins.write(memo)
+    return twins.hashes
+
+
+def _texts(corpus: Corpus, twins: Mapping[str, str]) -> Found:
+    """A long text ties its rows. A short one does so only as part of a copied dialogue."""
+    keys, dialogues = {}, defaultdict(list)
+    for u in corpus.utterances:
+        keys[u.id] = _bare(u.text)
+        dialogues[u.dialogue].append(u)
+    uses = Counter(keys.values())
+    long = {key for key, count in uses.items() if count > 1 and _letters(key) >= LONG_TEXT}
+    yield from ((keys[u.id], u.text, u) for u in corpus.utterances if keys[u.id] in long)
+
+    wholes = defaultdict(list)
+    for rows in dialogues.values():
+        said = [keys[u.id] or twins.get(u.id, "") for u in rows]
+        if all(said):
+            wholes["\n".join(["", *said])].append(rows)
+    for key, copies in wholes.items():
+        if len(copies) > 1:
+            rows = [u for copy in copies for u in copy]
+            said_much = sum(_letters(keys[u.id]) for u in copies[0]) >= LONG_TEXT
+            if said_much or _is_whole_input(corpus, rows, len(copies)):
+                yield from ((key, u.text or u.id, u) for u in rows)
+
+
+def _is_whole_input(corpus: Corpus, rows: Sequence[Utterance], times: int) -> bool:
+    """Whether a short text is all that its rows have, and not just "Yeah." from many people."""
+    if corpus.features.keys() - {"text"} or any(u.audio or u.video for u in rows):
+        return False
+    return times <= RARE or not (corpus.people or any(u.speaker or u.group for u in rows))
+
+
+def _bare(text: str) -> str:
+    """Without case, spaces and punctuation, unless it has nothing else."""
+    if text.isascii():  # ten times as fast
+        return text.encode().lower().translate(None, ASCII_MARKS).decode() or text.strip()
+    return NOT_LETTERS.sub("", unicodedata.normalize("NFKC", text).casefold()) or text.strip()
+
+
+def _letters(text: str) -> int:
+    """A Chinese, Japanese or Korean character says as much as several letters."""
+    return sum(3 if unicodedata.east_asian_width(char) == "W" else 1 for char in text)
