@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test test-slow lint bench setup
+.PHONY: demo test test-slow lint bench bench-gpu bench-pack setup
 
 demo: $(READY)  ## both models on the generated corpus
 	$(BIN)/snakemake --cores all --quiet progress
@@ -21,6 +21,12 @@ lint: $(READY)
 
 bench: $(READY)  ## make bench ARGS="raw/meld --repeats 3"; see docs/performance.md
 	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+bench-gpu:  ## every ratio on a GPU; it installs nothing, so it needs no network
+	PYTHON=$(PYTHON) sh benchmarks/gpu.sh $(ARGS)
+
+bench-pack: $(READY)  ## what bench-gpu needs on a machine without .venv
+	$(BIN)/python benchmarks/pack.py $(ARGS)
 
 setup: $(READY)
 

@@ -1,11 +1,15 @@
 """The field's usual scripts, in our own plain rendering. Each stage is one command.
 
-    python baseline.py STAGE CORPUS WORKERS
+    python baseline.py STAGE CORPUS WORKERS [PARTS]
 
 It runs in a project folder, takes its settings from there, and writes under baseline/. Per clip,
 one ffmpeg process writes a WAV and another writes BMP frames. Each encoder takes one clip per call
 in fp32, in a pool of workers that each load it once. Training is padded and in fp32, seed after
 seed. It shares affectflow's corpus readers, training loop and optimiser, which only helps it.
+
+PARTS says that the corpus is so many parts of equal work, and asks for a sample. A stage then takes
+two parts, or two seeds. The first warms up, and the second stands for each one that is left out.
+The seconds that those would add go to skipped.txt, so start-up and loading are never multiplied.
 """
 
 import multiprocessing
@@ -13,8 +17,10 @@ import os
 import pkgutil
 import subprocess
 import sys
+import time
 import wave
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
@@ -31,8 +37,10 @@ from affectflow.pipeline.items import Turn
 from affectflow.pipeline.settings.project import Project
 
 OUT = Path("baseline")
+SKIPPED = Path("skipped.txt")
 FFMPEG = ["ffmpeg", "-nostdin", "-v", "fatal", "-y", "-threads", "1"]
 GPU_WORKERS = 4  # more of them only queue for the GPU
+WINDOW_STEPS = 32
 
 
 def place(kind, utterance_id):
@@ -40,11 +48,34 @@ def place(kind, utterance_id):
     return OUT / kind / digest(utterance_id)
 
 
+def skip(seconds):
+    with SKIPPED.open("a") as file:
+        file.write(f"{seconds}\n")
+
+
+@contextmanager
+def standing_for(times):
+    """The work inside would be done so many more times in a whole run."""
+    started = time.perf_counter()
+    yield
+    if times:
+        skip(times * (time.perf_counter() - started))
+
+
 class Baseline:
-    def __init__(self, corpus, workers):
+    def __init__(self, corpus, workers, parts=0):
         self.corpus, self.workers = affectflow.read_corpus(corpus), workers
         self.settings = Project().of(corpus)
         self.device, self.same_faces = self.settings.device, False
+        self.rows, self.parts, self.left_out = self.corpus.utterances, parts, {}
+        if parts:
+            size = len(self.rows) // parts
+            self.rows = self.rows[: 2 * size]
+            self.left_out = {u.id: parts - 2 for u in self.rows[size:]}
+
+    def sampled(self, utterance, workers):
+        """Its copies in the other parts would be shared evenly among the workers."""
+        return standing_for(self.left_out.get(utterance.id, 0) / workers)
 
     def weights(self, name):
         settings = self.settings.extractor(name).settings
@@ -77,15 +108,19 @@ class Baseline:
                 if not any(folder.iterdir()):  # the clip is shorter than half a period
                     subprocess.run([*command, "-frames:v", "1", folder / "0001.bmp"])
 
+        def timed(u):
+            with self.sampled(u, self.workers):
+                one(u)
+
         with ThreadPoolExecutor(self.workers) as pool:
-            list(pool.map(one, self.corpus.utterances))
+            list(pool.map(timed, self.rows))
 
     def extract(self, name):
-        units = [[u] for u in self.corpus.utterances]
+        units = [[u] for u in self.rows]
         if name == "same-faces":  # the faces that affectflow looks for, in full-size frames
             name, self.same_faces = "visextnet", True
         if name == "roberta":
-            spoken = [u for u in self.corpus.utterances if u.text]
+            spoken = [u for u in self.rows if u.text]
             units = [list(unit) for _, unit in groupby(spoken, lambda u: u.dialogue)]
         gpu = self.device == "cuda" and name != "opensmile"
         workers = min(self.workers, GPU_WORKERS) if gpu else self.workers
@@ -95,7 +130,8 @@ class Baseline:
             pkgutil.resolve_name(imported)  # once, for all the workers
         fork = multiprocessing.get_context("fork")
         pool = [
-            fork.Process(target=self.work, args=(name, units[i::workers])) for i in range(workers)
+            fork.Process(target=self.work, args=(name, units[i::workers], workers))
+            for i in range(workers)
         ]
         for process in pool:
             process.start()
@@ -103,12 +139,13 @@ class Baseline:
             process.join()
         sys.exit(any(process.exitcode for process in pool))
 
-    def work(self, name, units):
+    def work(self, name, units, workers):
         encode = self.encoder(name)
         for unit in units:
-            for u, features in zip(unit, encode(unit), strict=True):
-                if features is not None and np.isfinite(features).all():
-                    np.save(place("same-faces" if self.same_faces else name, u.id), features)
+            with self.sampled(unit[0], workers):
+                for u, features in zip(unit, encode(unit), strict=True):
+                    if features is not None and np.isfinite(features).all():
+                        np.save(place("same-faces" if self.same_faces else name, u.id), features)
 
     def encoder(self, name):
         """From a dialogue's utterances, or a list of one, to their features."""
@@ -127,6 +164,7 @@ class Baseline:
 
     def finetune(self):
         import torch
+        from contexts import labelled_turns
 
         from affectflow.pipeline.extractors.roberta import Roberta
 
@@ -135,6 +173,24 @@ class Baseline:
         roberta = Roberta(settings, self.weights("roberta"), Runtime("fp32", self.device))
         roberta.fit(labelled_turns(self.corpus, "train"), labelled_turns(self.corpus, "dev"))
         roberta.save(OUT / "finetuned")
+
+    def window(self):
+        """Fine-tuning with EmoBERTa's windows. It is always a sample: some steps, one dev pass."""
+        import contexts
+        import torch
+
+        torch.set_num_threads(self.workers)
+        settings = self.settings.extractor("roberta-window").settings
+        splits = (contexts.labelled_turns(self.corpus, split) for split in ("train", "dev"))
+        roberta, trainer = contexts.prepare(settings, *splits, Runtime("fp32", self.device))
+        per_epoch = trainer.objective.steps_per_epoch
+        steps = min(WINDOW_STEPS, per_epoch)
+        left = max(0, settings.epochs * per_epoch - steps - 1)
+        skip(left * contexts.step_seconds(trainer, steps))
+        trainer.network.eval()
+        with standing_for(settings.epochs - 1):
+            trainer.objective.evaluate()
+        roberta.save(OUT / "window")
 
     def train(self, name):
         import torch
@@ -163,26 +219,15 @@ class Baseline:
             versions={},
         )
         runtime = Runtime("fp32", self.device)
-        for seed in self.settings.seeds:
-            model, history = experiment.train(card.replace(seed=seed), runtime, name)
-            for split in ("dev", "test"):
-                model.probabilities(experiment.data, experiment.positions[split])
-            (folder := OUT / name / f"seed{seed}").mkdir(parents=True)
-            model.save(folder)
-            write_history(folder / "history.json", history)
-
-
-def labelled_turns(corpus, split):
-    """A split's text, with its labels for the first task."""
-    from affectflow.pipeline.training.tasks import task_kind
-
-    task, label_set = next(iter(corpus.tasks.items()))
-    rows, kind = (
-        [u for u in corpus.utterances if u.split == split and u.text],
-        task_kind(*label_set),
-    )
-    turns = [Turn(u.dialogue, u.speaker, u.text) for u in rows]
-    return affectflow.LabelledInputs(turns, kind.encode([u.labels.get(task) for u in rows]), kind)
+        seeds = self.settings.seeds
+        for index, seed in enumerate(seeds[:2] if self.parts else seeds):
+            with standing_for(len(seeds) - 2 if self.parts and index else 0):
+                model, history = experiment.train(card.replace(seed=seed), runtime, name)
+                for split in ("dev", "test"):
+                    model.probabilities(experiment.data, experiment.positions[split])
+                (folder := OUT / name / f"seed{seed}").mkdir(parents=True)
+                model.save(folder)
+                write_history(folder / "history.json", history)
 
 
 def load_features(name, rows):
@@ -202,8 +247,8 @@ def frames(u):
 
 
 if __name__ == "__main__":
-    stage, baseline = sys.argv[1], Baseline(sys.argv[2], int(sys.argv[3]))
-    if stage in ("decode", "finetune"):
+    stage, baseline = sys.argv[1], Baseline(sys.argv[2], *map(int, sys.argv[3:]))
+    if stage in ("decode", "finetune", "window"):
         getattr(baseline, stage)()
     elif stage in ("odpfa", "delta"):
         baseline.train(stage)

@@ -10,7 +10,6 @@ import sys
 import time
 
 import torch
-from baseline import labelled_turns
 
 import affectflow
 from affectflow.models.settings import Optimization
@@ -18,25 +17,46 @@ from affectflow.pipeline.compute import machine
 from affectflow.pipeline.compute.runtime import Runtime, prepare_process
 from affectflow.pipeline.extractors.roberta import Roberta
 from affectflow.pipeline.extractors.weights import locate, named_weights
+from affectflow.pipeline.items import Turn
 from affectflow.pipeline.settings.project import Project
+from affectflow.pipeline.training.tasks import task_kind
 from affectflow.pipeline.training.trainer import Trainer
 
 
-def epoch_seconds(settings, train, runtime, steps):
+def labelled_turns(corpus, split):
+    """A split's text, with its labels for the first task."""
+    task, label_set = next(iter(corpus.tasks.items()))
+    rows = [u for u in corpus.utterances if u.split == split and u.text]
+    turns, kind = [Turn(u.dialogue, u.speaker, u.text) for u in rows], task_kind(*label_set)
+    return affectflow.LabelledInputs(turns, kind.encode([u.labels.get(task) for u in rows]), kind)
+
+
+def prepare(settings, train, dev, runtime):
+    """The extractor, and the trainer that fine-tunes it."""
     folder = locate(named_weights(settings.weights, settings.revision, "roberta"))
-    objective = Roberta(settings, folder, runtime).fine_tuning(train, train)
-    trainer = Trainer(objective, Optimization(optimizer="adamw", lr=settings.lr), runtime)
-    objective.network.train()
-    batches = list(objective.batches(1))
+    roberta = Roberta(settings, folder, runtime)
+    optimization = Optimization(optimizer="adamw", lr=settings.lr)
+    return roberta, Trainer(roberta.fine_tuning(train, dev), optimization, runtime)
+
+
+def step_seconds(trainer, steps):
+    """The mean time of so many steps, after one more that warms up on the largest batch."""
+    trainer.network.train()
+    batches = list(trainer.objective.batches(1))
     batches.sort(key=lambda batch: len(batch) * max(len(passage.tokens) for passage in batch))
     sample = [batches[int((i + 0.5) * len(batches) / steps)] for i in range(steps)]
-    ends = []
-    for batch in [batches[-1], *sample]:  # the largest warms up
-        trainer.step(batch, 1.0)["loss"].item()
-        ends.append(time.perf_counter())
+    trainer.step(batches[-1], 1.0)["loss"].item()
+    started = time.perf_counter()
+    losses = [trainer.step(batch, 1.0)["loss"].detach() for batch in sample]
+    losses[-1].item()  # as in training, a GPU is waited for only at the end
+    return (time.perf_counter() - started) / steps
+
+
+def epoch_seconds(settings, train, runtime, steps):
+    _, trainer = prepare(settings, train, train, runtime)
+    seconds = step_seconds(trainer, steps) * trainer.objective.steps_per_epoch
     runtime.release()
-    tokens = sum(len(passage.tokens) for passage in objective.train.passages)
-    return (ends[-1] - ends[0]) / steps * len(batches), tokens
+    return seconds, sum(len(passage.tokens) for passage in trainer.objective.train.passages)
 
 
 def main(corpus, steps=8):
