@@ -65,7 +65,7 @@ def _ties(kind: Kind, found: Found) -> Iterator[Tie]:
     by_key = defaultdict(list)
     for entry in found:
         by_key[entry[0]].append(entry)
-    for key, entries in by_key.items():
+    for entries in by_key.values():
         # A group or a speaker of one row ties nothing, but can give that row's group its name.
         if entries[0][2] is not entries[-1][2] or kind in ("group", "speaker"):
             _, names, rows = zip(*entries, strict=True)
