@@ -11,16 +11,18 @@ device: auto            # cuda where there is one; or cpu, or cuda to insist on 
 precision: auto         # bf16 where the hardware has it, decided once per project; or bf16, fp32
 language: en            # chooses the default encoders: en, zh, or any other for multilingual ones
 modalities: [text, audio, video]
-max_unreadable: 0.05    # stop when a larger share of a modality's files cannot be read
+max_unreadable: 0.05    # stop when a larger share of a split's files cannot be read
 shard_size: 1024        # the most clips that one decoding or extraction job takes
+video:
+  keep_blank: false     # a clip whose every frame is one flat colour has no picture
 
 # A new name needs a `base` or a `class`:
 #   wavlm: {base: wav2vec2, weights: microsoft/wavlm-base-plus}
 #   loudness: {class: my_loudness.py:Loudness, modality: audio, options: {bands: 8}}
 extractors:
-  roberta-window:            # EmoBERTa's recipe
-    {base: roberta, context: window, epochs: 5, lr: 3.2e-6, head_lr: 3.2e-6, warmup: 0.2,
-     batch_tokens: 1024, train_embeddings: true}
+  roberta-window:            # EmoBERTa's recipe; it inherits no tuning, nor does the next
+    {base: roberta, context: window, epochs: 5, warmup: 0.2, batch_tokens: 1024,
+     train_embeddings: true, lr: &rate {full: 3.2e-6, small: 2.0e-5}, head_lr: *rate}
   visextnet-101:             # MultiEMO's network, with ImageNet weights
     {base: visextnet, weights: timm/resnet101.a1h_in1k, face_size: 224, faces: all, min_face: 20}
 
@@ -51,7 +53,7 @@ corpora:
     language: zh
   iemocap:
     extractors:
-      roberta-window: {sides: past, lr: 8.8e-6, head_lr: 8.8e-6}
+      roberta-window: {sides: past, lr: {full: 8.8e-6}, head_lr: {full: 8.8e-6}}
     models:
       odpfa: {batch_size: 4}
       odpfa-paper:

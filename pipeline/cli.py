@@ -1,12 +1,14 @@
 """The `affectflow` command. Each subcommand imports what it needs, so that --help is instant."""
 
 import argparse
+import json
 import os
 import sys
 from pathlib import Path
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.predict import commands as predict_commands
+from affectflow.pipeline.settings.arguments import TYPED, settings_flags
 
 SNAKEFILE = Path(__file__).parents[1] / "Snakefile"
 
@@ -61,7 +63,12 @@ def parser() -> argparse.ArgumentParser:
     predict_commands.add(commands)
     for name in ("check", "settings", "compare", "clean", "export-features"):
         commands.choices[name].add_argument(
-            "--configfile", type=Path, nargs="+", default=[], help="settings to apply"
+            "--configfile",
+            type=Path,
+            nargs="+",
+            action="extend",
+            default=[],
+            help="settings to apply",
         )
     return top
 
@@ -71,6 +78,9 @@ def run(arguments: list[str]) -> None:
     arguments = [
         part for a in arguments for part in (a.split("=", 1) if a.startswith("--profile=") else [a])
     ]
+    typed, arguments = settings_flags().parse_known_args(arguments)
+    typed.configfile = [str(Path(file).absolute()) for file in typed.configfile]
+    os.environ[TYPED] = json.dumps(vars(typed))
     for i, name in enumerate(arguments[1:], 1):
         packaged = SNAKEFILE.with_name("profiles") / Path(name).name
         if arguments[i - 1] == "--profile" and not Path(name).exists() and packaged.is_dir():

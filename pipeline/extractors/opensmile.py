@@ -1,5 +1,6 @@
 """OpenSMILE's functionals: one vector of acoustic statistics per utterance."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,10 @@ SHORTEST = SAMPLE_RATE // 10  # shorter sound gives NaN
 class OpensmileSettings(ExtractorSettings):
     modality: Literal["audio"] = "audio"
     feature_set: FeatureSet = "ComParE_2016"  # 6,373 values; or eGeMAPSv02, GeMAPSv01b, emobase
+
+    def without_effect(self) -> Iterator[tuple[str, str]]:
+        for key in filter(self.changed, ("weights", "revision")):
+            yield key, "OpenSMILE has no weights. Remove it, and choose a `feature_set`"
 
 
 class OpenSmile(Extractor):

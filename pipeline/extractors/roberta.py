@@ -1,6 +1,6 @@
 """RoBERTa: one vector per utterance, read in the context of its dialogue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,6 +38,12 @@ class RobertaSettings(ExtractorSettings):
         family = "roberta" if language == "en" else "xlm-roberta"
         edition, lr = ("large", 1.5e-5) if size == "full" else ("base", 3e-5)
         return {"weights": f"FacebookAI/{family}-{edition}", "lr": lr}
+
+    def without_effect(self) -> Iterator[tuple[str, str]]:
+        yield from super().without_effect()
+        if self.changed("sides") and self.context == "dialogue":
+            remedy = "Add `context: window`, or use `base: roberta-window`"
+            yield "sides", f"`context: dialogue` reads every turn with both sides. {remedy}"
 
     @property
     def frozen(self) -> bool:

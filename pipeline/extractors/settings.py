@@ -3,6 +3,8 @@
 Those may not need torch: the planner runs a settings class alone, without the rest of its file.
 """
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -18,6 +20,18 @@ class ExtractorSettings(Section):
     def defaults(self, size: str, language: str) -> dict[str, Any]:
         """The values that follow the project's `size` and `language` unless they are given."""
         return {}
+
+    def without_effect(self) -> Iterator[tuple[str, str]]:
+        """The keys that the others leave unread, each with the reason and a remedy.
+
+        A project refuses them. A stored card may hold them, and then gives the same features.
+        """
+        name = self.weights or ""
+        if self.revision and (name.startswith("torchvision/") or Path(name).expanduser().exists()):
+            yield "revision", "only weights from the Hugging Face Hub have one. Set it to null"
+
+    def changed(self, key: str) -> bool:
+        return getattr(self, key) != type(self).model_fields[key].default
 
     @property
     def frozen(self) -> bool:

@@ -19,4 +19,6 @@ class VideoSettings(Section):
     quality: int = Field(95, ge=1, le=100)  # of the JPEG that each frame is kept as
     reader: Literal["av", "decord"] = "av"  # or decord, an extra
     max_seconds: float = Field(60.0, gt=0)  # a longer utterance is cut here, and counted
+    # config.yaml turns this off. A stored model that does not name it was trained with it on.
+    keep_blank: bool = True  # false masks a clip whose every frame is one flat colour
     max_pixels: int = Field(64_000_000, gt=0)  # a file with larger frames is masked; 8K has 35M

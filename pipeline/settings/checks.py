@@ -10,6 +10,8 @@ from affectflow.pipeline.errors import SettingsError
 
 Kind = TypeVar("Kind", bound=BaseModel)
 
+NEAR = 0.7  # the likeness of two names, from which one is taken for a slip of the other
+
 
 def validate(kind: type[Kind], values: dict[str, Any], where: str = "") -> Kind:
     try:
@@ -31,6 +33,8 @@ def respell(annotation: Any, value: Any) -> Any:
         return next((c for c in arguments if c.lower() == value.strip().lower()), value)
     if origin is list and value is not None:
         return [respell(arguments[0], v) for v in (value if isinstance(value, list) else [value])]
+    if origin is dict and isinstance(value, dict | None):
+        return {key: respell(arguments[1], inner) for key, inner in (value or {}).items()}
     if type(None) in arguments:
         return None if value is None else respell(arguments[0], value)
     return value
@@ -47,9 +51,19 @@ def explain(kind: Any, problem: Any, where: str) -> str:
         return f"`{path}` must be set."
     if problem["type"] == "value_error":
         return f"`{path}`: {problem['ctx']['error']}."
-    hint = " Write decimals with a point." if "," in str(problem["input"]) else ""
-    return f"`{path}` is {problem['input']!r}. {problem['msg']}.{hint}"
+    given, hint = problem["input"], ""
+    if isinstance(given, str) and "," in given:
+        hint = " Write decimals with a point, and a list in brackets."
+    is_number = isinstance(given, str) and given[-1:].isdigit()  # it arrives as it was typed
+    shown = "empty" if given is None else given if is_number else repr(given)
+    return f"`{path}` is {shown}. {problem['msg']}.{hint}"
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
-    return f"The nearest valid name is `{difflib.get_close_matches(name, list(valid), 1, 0)[0]}`."
+    """A sentence that names the likely meaning of a misspelt name, or else all the choices."""
+    choices = {choice.lower(): choice for choice in sorted(valid)}
+    if ":" in name:
+        return "Put a space after each colon."
+    if near := difflib.get_close_matches(name.lower(), choices, 1, NEAR):
+        return f"The nearest valid name is `{choices[near[0]]}`."
+    return f"The valid names are {', '.join(choices.values())}."

@@ -1,7 +1,9 @@
 """Reading settings as people type them, and laying one set over another."""
 
 import json
-from collections.abc import Hashable
+import re
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,21 @@ import yaml
 
 from affectflow.pipeline.errors import SettingsError
 
-VERBATIM = {"options", "labels", "columns"}  # these hold the user's own keys and values
+VERBATIM = {"labels", "columns"}  # these hold the user's own words
+UNTYPED = {"options", "values"}  # no class says what these hold, so YAML's rules do
 NAMED = {"corpora", "models", "extractors"}  # the keys of these are names
+NULLS = ("null", "Null", "NULL", "None", "~")
+SPACING = re.compile(r"(?m)(^|[:,-])[ \xa0]+")  # text from a web page has no-break spaces there
+SCIENTIFIC = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+")  # PyYAML takes 1e-3 for text
+
+
+class Bare(str):
+    """A word without quotes. Its setting decides whether `no` is false, a label or Norwegian."""
 
 
 class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    yaml_implicit_resolvers: dict[str | None, Any] = {}
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
@@ -25,31 +37,95 @@ class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mis
         return super().construct_mapping(node, deep)
 
 
+Loader.add_implicit_resolver("tag:yaml.org,2002:merge", re.compile("<<$"), ["<"])
+Loader.add_implicit_resolver("!bare", re.compile(""), None)
+Loader.add_constructor("!bare", lambda loader, node: Bare(node.value))
+
+
+def load(source: bytes | str, where: object) -> Any:
+    try:
+        text = source if isinstance(source, str) else source.decode(json.detect_encoding(source))
+        return yaml.load(SPACING.sub(lambda found: found[0].replace("\xa0", " "), text), Loader)
+    except (yaml.YAMLError, UnicodeError) as error:
+        cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
+        raise SettingsError(
+            f"{where} cannot be read: {cause}. Settings are YAML in UTF-8: `key: value`, indented "
+            "with spaces and never with tabs."
+        ) from error
+
+
 def read(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            values = yaml.load(file, Loader) or {}
-    except (OSError, yaml.YAMLError) as error:
+        values = load(path.read_bytes(), path) or {}
+    except OSError as error:
         raise SettingsError(
-            f"{path} cannot be read: {' '.join(str(error).split())}. Settings are YAML in UTF-8: "
-            "`key: value`, indented with spaces."
+            f"The settings file {path} cannot be read: {error.strerror}. Check its name, and put "
+            "targets before --configfile."
         ) from error
     if not isinstance(values, dict):
         raise SettingsError(f"{path} must hold `key: value` lines, with a space after each colon.")
     return tidy(values)
 
 
-def tidy(values: dict[Any, Any], names: bool = False) -> dict[str, Any]:
-    """Lower-case the keys. `--config` passes a nested null as text, so restore those too."""
+def from_words(words: Iterable[str]) -> dict[str, Any]:
+    """What follows --config. Each value is read as it would be in a file."""
+    found = []
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            raise SettingsError(
+                f"--config takes KEY=VALUE, but got `{word}`. Put targets before --config, and "
+                "quotes around a value that has spaces."
+            )
+        found.append(tidy({key: load(value, f"--config {word}")}))
+    return merge(*found)
+
+
+def tidy(values: dict[Any, Any], section: str = "") -> dict[str, Any]:
+    """Lower-case the keys and nest the dotted ones. `section` is set where the keys are names."""
     result: dict[str, Any] = {}
     for typed, value in values.items():
-        key = str(typed) if names else str(typed).strip().lower().replace("optimiser", "optimizer")
-        if isinstance(value, dict) and (names or key not in VERBATIM):
-            value = tidy(value, names=not names and key in NAMED)
-        elif value is None and (names or key in NAMED):
-            value = {}  # a heading with nothing under it
-        result[key] = None if value in ("null", "None", "~") else value
+        key, *inner = str(typed).split(".")
+        if section in ("corpora", "ablation") and isinstance(value, dict):
+            key, inner = str(typed), []  # these names may have a dot
+        for name in reversed(inner):
+            value = {name: value}
+        if section not in NAMED:
+            key = key.strip().lower().replace("optimiser", "optimizer")
+        found = {key: tidy_value(key, value, section)}
+        if twice := flat(found).keys() & flat(result).keys() if key in result else None:
+            raise SettingsError(f"`{min(twice)}` is given twice. Keep one of the two.")
+        result = merge(result, found)
     return result
+
+
+def tidy_value(key: str, value: Any, section: str) -> Any:
+    if value in NULLS or value is None or (value == "" and isinstance(value, Bare)):
+        return {} if section or key in NAMED else None  # a heading with nothing under it
+    if not section and key in VERBATIM | UNTYPED:
+        return each_word(value, yaml_value if key in UNTYPED else str)
+    if not isinstance(value, dict):
+        return each_word(value, str)
+    if section:
+        return tidy(value, "ablation" if section == "ablations" else "")
+    return tidy(value, key if key in {*NAMED, "ablations"} else "")
+
+
+def each_word(value: Any, convert: Callable[[str], Any]) -> Any:
+    if isinstance(value, dict):
+        return {each_word(k, convert): each_word(v, convert) for k, v in value.items()}
+    if isinstance(value, list):
+        return [each_word(item, convert) for item in value]
+    return convert(str(value)) if isinstance(value, Bare) else value
+
+
+def yaml_value(word: str) -> Any:
+    if SCIENTIFIC.fullmatch(word):
+        return float(word)
+    with suppress(yaml.YAMLError, ValueError):
+        if not isinstance(value := yaml.safe_load(word), str | list | dict):
+            return value
+    return None if word in NULLS else word
 
 
 def merge(*layers: dict[str, Any]) -> dict[str, Any]:

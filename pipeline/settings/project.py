@@ -1,8 +1,10 @@
 """A project's settings, as they apply to each corpus."""
 
+import difflib
 import json
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -21,6 +23,7 @@ from affectflow.models.settings import MODALITIES, Modality, ModelSettings, Sect
 from affectflow.pipeline.classes import NamedClass, built_in, named_class
 from affectflow.pipeline.corpora import reader_settings
 from affectflow.pipeline.corpora.reader import CorpusSettings
+from affectflow.pipeline.corpora.readers import READERS
 from affectflow.pipeline.errors import SettingsError
 from affectflow.pipeline.extractors import EXTRACTORS
 from affectflow.pipeline.extractors.settings import ExtractorSettings, FaceSettings
@@ -28,13 +31,15 @@ from affectflow.pipeline.files import PACKAGE
 from affectflow.pipeline.media.settings import AudioSettings, VideoSettings
 from affectflow.pipeline.settings import layers
 from affectflow.pipeline.settings.checks import nearest, validate
-from affectflow.pipeline.settings.studies import StudySettings
+from affectflow.pipeline.settings.studies import StudySettings, check_models
 
 DEFAULTS = PACKAGE / "config/config.yaml"
 STUDIES = PACKAGE / "config/studies.yaml"
-LOCAL = Path("config/config.yaml")
+LOCAL = [Path("config/config.yaml"), Path("config/config.yml")]
+MISPLACED = [Path("config.yaml"), Path("config.yml"), Path("config/studies.yaml")]
 NAME = r"[A-Za-z0-9][A-Za-z0-9-]*"  # of a model or an extractor
 WHOLE_PROJECT = {"device", "precision"}
+RECIPES = {"odpfa-paper", "roberta-window", "visextnet-101"}  # these take only their base's class
 
 
 def as_json(options: dict[str, Any]) -> dict[str, Any]:
@@ -57,6 +62,11 @@ class UserExtractorSettings(FaceSettings):
     modality: Modality
     code: str = Field(alias="class")
     options: Options = {}
+
+    def without_effect(self) -> Iterator[tuple[str, str]]:
+        yield from super().without_effect()
+        if self.changed("min_face") and not named_class(self.code).declares("needs_faces", False):
+            yield "min_face", f"{self.code} is given no faces. Write `needs_faces = True` in it"
 
 
 class ChosenModel(NamedTuple):
@@ -119,10 +129,16 @@ class Settings(Section):
     def extractor(self, name: str) -> ChosenExtractor:
         code, values = inherit("extractors", self.extractors, name, EXTRACTORS)
         kind = UserExtractorSettings if "class" in values else built_in(code).settings
+        for key, value in values.items():
+            if key != "options" and isinstance(value, dict) and value.keys() == {"full", "small"}:
+                values[key] = value[self.size]
         settings = validate(kind, values, f"extractors.{name}")
         defaults = settings.defaults(self.size, self.language)
         unset = {key: value for key, value in defaults.items() if not getattr(settings, key)}
-        return ChosenExtractor(name, code, settings.model_copy(update=unset), "weights" in unset)
+        settings = settings.model_copy(update=unset)
+        for key, reason in settings.without_effect():
+            raise SettingsError(f"`extractors.{name}.{key}` would have no effect: {reason}.")
+        return ChosenExtractor(name, code, settings, "weights" in unset)
 
     def model(self, name: str) -> ChosenModel:
         code, values = inherit("models", self.studies.with_variant(self.models, name), name, MODELS)
@@ -159,7 +175,8 @@ def inherit(
             raise SettingsError(f"`{section}.{link}`: a name has letters, digits and `-` only.")
         chain.append(link)
         link = table[link].get("base")
-    values = layers.merge(*(table[link] for link in reversed(chain)))
+    own = chain[:-1] if RECIPES.intersection(chain[-2:-1]) and chain[-1] in classes else chain
+    values = layers.merge(*(table[link] for link in reversed(own)))
     values.pop("base", None)
     if values.get("class") is None:
         values.pop("class", None)
@@ -171,6 +188,43 @@ def inherit(
     return values.get("class") or classes[chain[-1]], values
 
 
+def settings_files(given: list[Path]) -> list[Path]:
+    """The folder's own file, then those that were given."""
+    seen = {path.resolve() for path in (DEFAULTS, STUDIES)}
+    local = [path for path in LOCAL if path.exists() and path.resolve() not in seen]
+    if len(local) > 1:
+        raise SettingsError(f"Both {LOCAL[0]} and {LOCAL[1]} exist. Keep the settings in one.")
+    seen |= {path.resolve() for path in given}
+    for path in MISPLACED:
+        if path.exists() and path.resolve() not in seen:
+            note(f"{path} is not read. Put settings in {LOCAL[0]}, or add `--configfile {path}`.")
+    return [*local, *given]
+
+
+def check_corpus_name(name: str, settings: CorpusSettings) -> None:
+    """A section under another name than its corpus's would never be used."""
+    folders = [path.name for path in Path("raw").glob("*") if path.is_dir()]
+    if name in folders or name in READERS:
+        return
+    if settings.path or getattr(settings, "code", None):  # it needs no folder
+        meant = [folder for folder in folders if folder.lower() == name.lower()]
+    else:
+        known = {other.lower(): other for other in [*READERS, *folders]}
+        meant = [known[near] for near in difflib.get_close_matches(name.lower(), known, 1, 0.8)]
+        if not meant:
+            note(f"`corpora.{name}` applies to nothing: it has no `path`, and no raw/{name}.")
+    if meant:
+        raise SettingsError(
+            f"There is no raw/{name}, and `corpora.{name}` would not apply to `{meant[0]}`. Write "
+            f"`corpora.{meant[0]}`, or make that folder if it is another corpus."
+        )
+
+
+@cache
+def note(text: str) -> None:
+    print(f"note: {text}", file=sys.stderr)
+
+
 class Project:
     """The defaults, then the folder's config/config.yaml, then files and values that were given.
 
@@ -178,8 +232,7 @@ class Project:
     """
 
     def __init__(self, files: Iterable[Path] = (), values: dict[str, Any] | None = None) -> None:
-        local = [LOCAL] if LOCAL.exists() and not LOCAL.samefile(DEFAULTS) else []
-        given = [*map(layers.read, [*local, *files]), layers.tidy(values or {})]
+        given = [*map(layers.read, settings_files(list(files))), layers.tidy(values or {})]
         empty: dict[str, Any] = {"audio": {}, "video": {}}
         empty |= {"models": {n: {} for n in MODELS}, "extractors": {n: {} for n in EXTRACTORS}}
         self.layers = [empty, layers.read(STUDIES), layers.read(DEFAULTS), *given]
@@ -187,11 +240,20 @@ class Project:
         self.top = self.of("")
         for layer in given:  # a mistake stops the run, whether or not its targets need that part
             for corpus, section in {"": layer, **layer.get("corpora", {})}.items():
-                settings = self.of(corpus)
-                for name in section.get("extractors", {}):
-                    settings.extractor(name)
-                for name in section.get("models", {}):
-                    settings.model(name)
+                self._check(corpus, section)
+
+    def _check(self, corpus: str, section: dict[str, Any]) -> None:
+        settings = self.of(corpus)
+        if corpus:
+            check_corpus_name(corpus, settings.corpus)
+        for name in section.get("extractors", {}):
+            settings.extractor(name)
+        for name in section.get("models", {}):
+            settings.model(name)
+        if "studies" in section:
+            corpora = [corpus] if corpus else ["", *self.corpora]
+            models = {name for other in corpora for name in self.of(other).models}
+            check_models(section["studies"] or {}, models)
 
     @property
     def corpora(self) -> list[str]:

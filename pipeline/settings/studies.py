@@ -1,6 +1,7 @@
 """Which models are compared, and the variants that ablations and sweeps derive from each."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator
@@ -63,7 +64,7 @@ class StudySettings(Section):
         return {
             model: {
                 name: validate(kind, entry, f"studies.{info.field_name}.{model}.{name}")
-                for name, entry in entries.items()
+                for name, entry in (by_path(entries) if kind is Sweep else entries).items()
             }
             for model, entries in models.items()
         }
@@ -88,6 +89,23 @@ class StudySettings(Section):
             hint = nearest(variant, variants) if variants else "Add it under `studies.ablations`."
             raise SettingsError(f"`{base}` has no ablation or sweep point `{variant}`. {hint}")
         return {**models, name: {**variants[variant], "base": base}}
+
+
+def check_models(studies: dict[str, Any], models: Iterable[str]) -> None:
+    """`studies` is as a user gave it. An entry under a misspelt model would never be built."""
+    known = {*(name.lower() for name in models), EVERY_MODEL}
+    for study in ("ablations", "sweeps"):
+        if name := min(set(studies.get(study) or ()) - known, default=None):
+            raise SettingsError(f"`studies.{study}.{name}` names no model. {nearest(name, known)}")
+
+
+def by_path(sweeps: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A sweep is named by its setting's dotted path, which was read as nested keys."""
+    found = {}
+    for key, entry in sweeps.items():
+        nested = isinstance(entry, dict) and any(isinstance(v, dict) for v in entry.values())
+        found |= by_path(entry, f"{prefix}{key}.") if nested else {prefix + key: entry}
+    return found
 
 
 def inherited(entries: dict[str, dict[str, Any]], models: Models, model: str) -> dict[str, Any]:

@@ -2,25 +2,27 @@
 
 import argparse
 import gc
+import json
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
-from snakemake.cli import get_profile_dir, parse_config
+from snakemake.cli import get_profile_dir
 from snakemake.io import ancient
 from snakemake.profiles import ProfileConfigFileParser
 
 from affectflow.pipeline.cache import lock
 from affectflow.pipeline.compute import machine
 from affectflow.pipeline.compute.progress import TERMINAL
-from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.errors import SettingsError, UserError
 from affectflow.pipeline.files import remove, write_text
-from affectflow.pipeline.settings.layers import merge, tidy
+from affectflow.pipeline.settings.arguments import TYPED, settings_flags
+from affectflow.pipeline.settings.layers import from_words
 from affectflow.pipeline.settings.project import Project
 from affectflow.pipeline.stages import server, studies
 from affectflow.pipeline.stages.decode import MEDIA
@@ -59,9 +61,7 @@ class Jobs:
         if not workflow.is_main_process:
             return  # a cluster's job reads the Snakefile again, but never plans again
         gc.set_threshold(100_000)  # planning makes many objects, and hardly any garbage
-        given = workflow.config_settings
-        values = merge(*map(tidy, [*profile_settings(), dict(given.config)]))
-        self.planner = Planner(Project(map(Path, given.configfiles), values), self.wait_for)
+        self.planner = Planner(given_project(workflow), self.wait_for)
         requests = workflow.resource_settings.overwrite_resources.values()
         self.planner.asks_for_gpus = any("gpu" in request for request in requests)
         lock.register_run()
@@ -175,13 +175,28 @@ class Jobs:
                     print(f"{output} will be replaced: {'; '.join(changes)}.", file=sys.stderr)
 
 
-def profile_settings() -> list[dict[str, Any]]:
+def given_project(workflow: Any) -> Project:
+    """With the profiles' settings and those of every --configfile and --config."""
+    kept = workflow.config_settings  # Snakemake's own reading: of the last flag, or of a profile
+    files, words = list(kept.configfiles), list(kept.config_args or [])
+    if TYPED in os.environ:
+        typed = json.loads(os.environ[TYPED])
+        files += typed["configfile"]
+    else:
+        typed = vars(settings_flags().parse_known_args()[0])
+        if (dropped := typed["configfile"][: -len(files)]) and workflow.overwrite_workdir:
+            raise SettingsError("With --directory, name all the files after one --configfile.")
+        files = [*dropped, *files]
+    words = [*profile_words(), *words, *typed["config"]]
+    return Project(map(Path, files), from_words(words))
+
+
+def profile_words() -> Iterator[str]:
     """The `config` of each profile, which Snakemake drops whole when the command has --config."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--profile", action="append")
     names = parser.parse_known_args()[0].profile or [os.environ.get("SNAKEMAKE_PROFILE")]
-    found = []
     for _, file in filter(None, map(get_profile_dir, filter(None, names))):
         with file.open() as stream:
-            found.append(parse_config(ProfileConfigFileParser().parse(stream).get("config")))
-    return found
+            words = ProfileConfigFileParser().parse(stream).get("config", [])
+        yield from [words] if isinstance(words, str) else words

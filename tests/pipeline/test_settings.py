@@ -37,6 +37,7 @@ CLEAN = "size: small\nmodalities: [text]\nmodels:\n  odpfa: {lr: 0.001}\n"
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "  \n\n"),
         CLEAN.replace("size: small", "Size: SMALL").replace("lr", "LR").replace("text", "Text"),
+        CLEAN.replace(" ", "\xa0"),
         CLEAN.replace("[text]", "text"),
         CLEAN.replace("0.001", "1e-3"),
         CLEAN.replace("0.001", "'0.001'"),
