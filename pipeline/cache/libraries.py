@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-RECORDED = ("affectflow", "av", "h5py", "numpy", "opensmile", "PIL", "soxr", "timm", "torch",
+RECORDED = ("affectflow", "av", "h5py", "librosa", "numpy", "opensmile", "PIL", "timm", "torch",
             "torchvision", "transformers")  # fmt: skip
 # Modules whose distributions have other names, or that only move values and so have none here
 DISTRIBUTIONS: dict[str, list[str]] = {
+    "librosa": ["librosa", "soxr"],
     "PIL": ["pillow"],
     "transformers": ["transformers", "tokenizers"],
     **{module: [] for module in ("huggingface_hub", "pydantic", "safetensors", "tqdm", "xxhash")},

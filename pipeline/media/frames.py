@@ -22,6 +22,7 @@ from affectflow.pipeline.media.track import (
 )
 
 BLANK = "blank frames"
+ALL_BLANK = Missing("the picture is blank")
 TOO_LARGE = Missing("the frames are larger than video.max_pixels", fault=True)
 
 
@@ -49,16 +50,18 @@ class _Take:
     seconds: float | None = None
     found: dict[int, _Picture | None] = field(default_factory=dict)
 
-    def finish(self, quality: int) -> Item:
+    def finish(self, settings: VideoSettings) -> Item:
         found = [picture for at in self.positions if (picture := self.found[at])]
         if not found:
             return UNDECODABLE
         notes = self.notes
         if len(found) < len(self.positions) or any(picture.damaged for picture in found):
             notes += (spans.DAMAGED,)
+        if all(picture.blank for picture in found) and not settings.keep_blank:
+            return UNDECODABLE if spans.DAMAGED in notes else ALL_BLANK
         if any(picture.blank for picture in found):
             notes += (BLANK,)
-        jpegs = pictures.same_size([picture.jpeg for picture in found], quality)
+        jpegs = pictures.same_size([picture.jpeg for picture in found], settings.quality)
         return Value(pictures.pack(jpegs), notes, self.seconds)
 
 
@@ -95,7 +98,7 @@ def _read(
         for take in takes:
             take.found[decoded.position] = made.get(take.crop)
             if len(take.found) == len(set(take.positions)):
-                yield take.index, take.finish(settings.quality)
+                yield take.index, take.finish(settings)
 
 
 def _plan(index: int, clip: Clip, timeline: Timeline, settings: VideoSettings) -> _Take | Missing:
@@ -123,5 +126,11 @@ def _picture(
     except av.FFmpegError as error:  # a damaged header can name colours that have no conversion
         raise_if_out_of_memory(error)
         return None
-    blank = bool(np.ptp(rgb[::8, ::8].reshape(-1, 3), axis=0).max() <= 4)
-    return _Picture(pictures.compress(rgb, settings.quality), blank, decoded.damaged)
+    return _Picture(pictures.compress(rgb, settings.quality), _is_blank(rgb), decoded.damaged)
+
+
+def _is_blank(rgb: np.ndarray) -> bool:
+    """One colour, but for a codec's noise and a rim that a neighbouring picture may bleed into."""
+    top, left = len(rgb) // 8, rgb.shape[1] // 8
+    inner = rgb[top : len(rgb) - top : 8, left : rgb.shape[1] - left : 8]
+    return bool(np.ptp(inner.reshape(-1, 3), axis=0).max() <= 8)

@@ -1,13 +1,12 @@
 """Mono sound at any rate to the 16 kHz that extractors take."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
-import soxr
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.items import SAMPLE_RATE
+from affectflow.pipeline.media import watchdog
 
 Resampler = Callable[[np.ndarray, int], np.ndarray]
 
@@ -15,7 +14,7 @@ Resampler = Callable[[np.ndarray, int], np.ndarray]
 def load_resampler(name: str) -> Resampler:
     """A function from float32 samples and their rate to float32 samples at 16 kHz."""
     if name == "librosa":
-        return _like_librosa
+        return _librosa
     try:
         import torch
         from torchaudio.functional import resample
@@ -27,10 +26,10 @@ def load_resampler(name: str) -> Resampler:
     return lambda samples, rate: resample(torch.from_numpy(samples), rate, SAMPLE_RATE).numpy()
 
 
-def _like_librosa(samples: np.ndarray, rate: int) -> np.ndarray:
-    """What `librosa.resample` computes by default, without the seconds that its import takes."""
+def _librosa(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Importing librosa takes seconds, so it waits for the first sound that is not at 16 kHz."""
     if rate == SAMPLE_RATE:
         return samples
-    length = math.ceil(len(samples) * (SAMPLE_RATE / rate))
-    resampled = soxr.resample(samples, rate, SAMPLE_RATE, quality="soxr_hq")[:length]
-    return np.pad(resampled, (0, length - len(resampled)))
+    with watchdog.watch(0):  # the first import after an install compiles, which is no hang
+        from librosa import resample
+    return resample(samples, orig_sr=rate, target_sr=SAMPLE_RATE)

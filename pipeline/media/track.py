@@ -21,6 +21,8 @@ from affectflow.pipeline.media.spans import Extent
 Kind = Literal["audio", "video"]
 
 _CLOCK_MAY_JUMP: Any = av.format.Flags.ts_discont.value
+# PyAV 18 must be told to accept a tag that is not UTF-8. Later ones do so, and have no such option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__[:3] == "18." else {}
 _ABSENT = {"audio": Missing("no sound track"), "video": Missing("no picture")}
 
 
@@ -179,7 +181,7 @@ def open_track(path: str | Path, kind: Kind) -> Iterator[Track]:
             # An MP4's header describes its streams, so spare FFmpeg a trial decode of each.
             options["codec_whitelist"] = "none"
         try:
-            container = av.open(file, "r", options=options, metadata_errors="replace")
+            container = av.open(file, "r", options=options, **_ANY_TAGS)
         except av.FFmpegError as error:
             raise_if_out_of_memory(error)
             file.check()

@@ -17,13 +17,20 @@ _timeout = 0.0
 
 @contextmanager
 def watch(timeout: float) -> Iterator[None]:
-    """Within the block, `timeout` seconds of computing without `progress` end the process."""
+    """Within the block, `timeout` seconds of computing without `progress` end the process.
+
+    With 0 there is no limit.
+    """
     global _timeout
-    _set_timers(_timeout := timeout)
+    outer, _timeout = _timeout, timeout
+    if watched := outer or timeout:  # or else the timers are those of a user's own process
+        _set_timers(timeout)
     try:
         yield
     finally:
-        _set_timers(_timeout := 0.0)
+        _timeout = outer
+        if watched:
+            _set_timers(outer)
 
 
 def progress() -> None:
