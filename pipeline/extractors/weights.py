@@ -3,10 +3,12 @@
 A weight that the files lack is an error, never a random one.
 """
 
+import json
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +37,7 @@ KINETICS = {
     "torchvision/swin3d_b": "Swin3D_B_Weights",
 }
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # either may be in shards, with an index
 UNUSED = ("pooler.", "masked_spec_embed")  # no extractor reads these
 
 
@@ -65,32 +68,61 @@ def locate(weights: Weights) -> Path:
     name = str(weights.name)
     try:
         return from_torchvision(name) if name in KINETICS else from_hub(name, weights.revision)
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).strip().partition("\n")[0]
+    except Exception as error:  # the Hub's client passes on those of its HTTP library too
         raise WeightsError(
-            f"The weights {name} cannot be fetched ({cause}). Check the name and the network, "
-            "set the extractor's `weights` to a local copy, or use `--config size=small`."
+            f"The weights {name} cannot be fetched ({why_not(error)}). You can also set the "
+            "extractor's `weights` to a local copy, or use `--config size=small`."
         ) from error
 
 
+def why_not(error: BaseException) -> str:
+    """The cause of a failed download, with its remedy."""
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    log_in = "log in with `hf auth login` or set HF_TOKEN"
+    if isinstance(error, GatedRepoError):
+        return f"they are gated: accept their terms on the Hub, then {log_in}"
+    if isinstance(error, RepositoryNotFoundError):
+        return f"the Hub shows no such model: check the name or, if it is private, {log_in}"
+    return str(error).strip().partition("\n")[0].rstrip(".") + "; check the name and the network"
+
+
 def from_hub(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    """The small files and one set of weights. A cache that has them all needs no network."""
+    from huggingface_hub import get_cached_repo_tree, snapshot_download
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
-    def download(*patterns: str) -> Path:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=list(patterns)))
+    def download(patterns: list[str], revision: str | None) -> Path:
+        with suppress(OSError, CachedRepoTreeNotFoundError):
+            if revision and get_cached_repo_tree(name, revision=revision):  # it tells what lacks
+                return Path(
+                    snapshot(revision=revision, allow_patterns=patterns, local_files_only=True)
+                )
+        return Path(snapshot(revision=revision, allow_patterns=patterns))
 
-    def cached(file: str) -> str | None:
-        found = try_to_load_from_cache(name, file, revision=revision)
-        return found if isinstance(found, str) else None
+    snapshot = partial(snapshot_download, name)
+    folder = download(SMALL_FILES, revision)
+    for files in weight_sets(folder):
+        if not weight_files(folder):
+            download([file.name for file in files], folder.name)
+    if not weight_files(folder):
+        raise OSError("no PyTorch weights were found")
+    return folder
 
-    # The large file comes last, so finding it shows that the small ones are there too.
-    if revision and (found := cached("model.safetensors") or cached("pytorch_model.bin")):
-        return Path(found).parent
-    revision = download(*SMALL_FILES).name
-    for pattern in ("model*.safetensors", "pytorch_model*.bin"):
-        if any((folder := download(pattern)).glob(pattern)):
-            return folder
-    raise OSError("it holds no PyTorch weights")
+
+def weight_sets(folder: Path) -> Iterator[list[Path]]:
+    """The sets of files that may each hold all of a folder's weights, in transformers' order."""
+    for name in WEIGHT_FILES:
+        yield [folder / name]
+        if (index := folder / f"{name}.index.json").exists():
+            shards = json.loads(index.read_bytes())["weight_map"].values()
+            yield [folder / Path(shard).name for shard in sorted(set(shards))]
+
+
+def weight_files(path: Path) -> list[Path]:
+    """The first set that is whole, if any. A file stands for itself."""
+    choices = weight_sets(path) if path.is_dir() else [[path]]
+    return next((files for files in choices if all(map(Path.exists, files))), [])
 
 
 def from_torchvision(name: str) -> Path:
@@ -147,7 +179,9 @@ def load_tensors(path: Path) -> dict[str, "torch.Tensor"]:
     from safetensors.torch import load_file
 
     if path.is_dir():
-        path = path / "model.safetensors"
+        if not (files := weight_files(path)):
+            raise WeightsError(f"{path} lacks model.safetensors, or a shard of it. Copy it whole.")
+        return {key: value for file in files for key, value in load_tensors(file).items()}
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -163,13 +197,13 @@ def copy_as_safetensors(source: Path, folder: Path) -> Path:
     from safetensors.torch import save_file
 
     folder.mkdir(parents=True)
-    for pattern in (*SMALL_FILES, "model*.safetensors"):
-        for file in source.glob(pattern):
-            if file.name not in ("weights.json", "pytorch_model.bin.index.json"):
-                shutil.copyfile(file, folder / file.name)
-    if not any(folder.glob("model*.safetensors")):
-        files = [source] if source.is_file() else sorted(source.glob("pytorch_model*.bin"))
+    for file in (file for pattern in SMALL_FILES for file in source.glob(pattern)):
+        if file.name != "weights.json" and ".index." not in file.name:
+            shutil.copyfile(file, folder / file.name)
+    if (whole := source / "model.safetensors").exists():
+        shutil.copyfile(whole, folder / whole.name)
+    else:
         # Cloned, because safetensors refuses tensors that share memory, as tied embeddings do.
-        tensors = {k: v.contiguous().clone() for f in files for k, v in load_tensors(f).items()}
+        tensors = {k: v.contiguous().clone() for k, v in load_tensors(source).items()}
         save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
     return folder

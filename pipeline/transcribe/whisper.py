@@ -18,6 +18,7 @@ from affectflow.pipeline.extractors.weights import (
     locate,
     named_weights,
     quiet_transformers,
+    why_not,
 )
 from affectflow.pipeline.items import SAMPLE_RATE
 from affectflow.pipeline.transcribe.cues import Cue, spoken
@@ -45,10 +46,10 @@ class Whisper:
             network = load_transformer(folder, torch.float32, WhisperForConditionalGeneration)
             processor = WhisperProcessor.from_pretrained(folder, local_files_only=True)
         except (WeightsError, OSError, ValueError, RuntimeError) as error:
-            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            cause = why_not(error.__cause__ or error)
             raise WeightsError(
-                f"The Whisper model {self.name} cannot be loaded ({cause}). Check the name and "
-                "the network, name a local folder with --whisper, or give --subtitles."
+                f"The Whisper model {self.name} cannot be loaded ({cause}). You can also name a "
+                "local folder with --whisper, or give --subtitles."
             ) from error
         known = getattr(network.generation_config, "lang_to_id", None) or {"<|en|>": None}
         if self.language and f"<|{self.language}|>" not in known:
