@@ -1,6 +1,7 @@
 """Tiny corpora in each real layout, quirks included. All words and media are generated."""
 
 import csv
+import json
 import shutil
 import tempfile
 import zipfile
@@ -168,8 +169,8 @@ def _mceiu(folder: Path, table: str, words: Mapping[str, str]) -> None:
         rows.append(
             {
                 "Sr_No": index + 1,
-                "Subtitle": f"{words[mood]} {index}",
-                "Script": "",
+                "Subtitle": f"{words[mood]} {index}" + ", no" * 5 * (index == 4),
+                "Script": f"{words[mood]}{', no' * 5 * (index == 4)}\n",
                 "Dia_No": dialogue + 1,
                 "Utt_No": turn,
                 "video_name": "老友记",
@@ -188,7 +189,11 @@ def _mceiu(folder: Path, table: str, words: Mapping[str, str]) -> None:
 
 
 def mceiu_en(folder: Path) -> None:
-    """Ten dialogues of three utterances with no split, and clips in nested folders."""
+    """Ten dialogues of three utterances with no split, and clips in nested folders.
+
+    Each `Script` ends in a line break. One row has ten commas in its texts, so that both of its
+    lines hold as many commas as the header.
+    """
     _mceiu(folder, "EnglishDialogues.csv", WORDS)
 
 
@@ -206,6 +211,27 @@ def zip_folder(folder: Path) -> None:
 
 
 def mine(folder: Path) -> None:
+    """20 / 6 / 6 posts as the authors' code reads them: an id is a row in each file of features.
+
+    Every fourth post has a video, and every second an image. The audio file is a pickle inside.
+    """
+    random = np.random.default_rng(0)
+    ids = random.permutation(32).tolist()
+    folder.mkdir(parents=True, exist_ok=True)
+    for split, part in (("train", ids[:20]), ("dev", ids[20:26]), ("test", ids[26:])):
+        posts = [
+            {"id": str(id_), "type": 1, "emotion": id_ % 3, "goal": [id_ % 3, 20][: 1 + id_ % 2]}
+            for id_ in part
+        ]
+        (folder / f"{split}_new_update.json").write_text(json.dumps(posts))
+    rows = np.arange(32)[:, None]
+    for kind, width, every in (("text", 16, 1), ("audio", 8, 3), ("video", 8, 4), ("image", 12, 2)):
+        features = (random.normal(size=(32, width)) + rows % 3) * (rows % every == 0)
+        kept = features.astype(object if kind == "audio" else np.float32)
+        np.save(folder / f"{kind}_feats_final.npy", kept)
+
+
+def mine_as_table(folder: Path) -> None:
     """20 / 6 / 6 posts as features, with integer labels, several intents and absent modalities."""
     random = np.random.default_rng(0)
     ids = np.array([f"sports_{1_400_000_000_000_000_000 + index}" for index in range(32)])

@@ -1,11 +1,19 @@
-"""What a cell means: a number, a time, a split, a crop or a channel. A bad one is a ValueError."""
+"""What a cell means: a number, a time, a name, a split, a crop or a channel.
+
+A bad one is a ValueError.
+"""
 
 import re
+import unicodedata
+from collections.abc import Sequence
 
 from affectflow.pipeline.corpora.table import Table
 
 # What R, pandas, databases and spreadsheets write for an empty cell. Text is never read this way.
 PLACEHOLDERS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "-", "–", "—"})
+NOBODY = frozenset({"unknown", "unk", "?", "??", "???", "."})
+NAMES_LIKE_PLACEHOLDERS = ("Na", "Nan")
+SPREADSHEET_ERROR = re.compile(r"#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)", re.IGNORECASE)
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), "dev"),
@@ -23,6 +31,23 @@ MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 def is_empty(cell: str) -> bool:
     return cell.lower() in PLACEHOLDERS or cell.lower() == "none"
+
+
+def name_key(name: object) -> str:
+    """One spelling for `P01`, `p 1` and `P_1.0`, and none for a placeholder such as `NA`."""
+    text = unicodedata.normalize("NFKC", "" if name is None else str(name)).strip()
+    if (is_empty(text) or text.lower() in NOBODY) and text not in NAMES_LIKE_PLACEHOLDERS:
+        return ""
+    text = re.sub(r"^(\D*\d+)[.,]0+$", r"\1", text.casefold())
+    parts = re.findall(r"\d+|[^\d\s]+", re.sub(r"(?<=\w)[-_.,](?=[\w ])", " ", text))
+    return " ".join(part.lstrip("0") or "0" for part in parts)
+
+
+def one_spelling(names: Sequence[str]) -> list[str]:
+    """Each name as it was first spelt."""
+    first = {"": ""}
+    spelt = {name: first.setdefault(name_key(name), name) for name in dict.fromkeys(names)}
+    return [spelt[name] for name in names]
 
 
 def whole_number(cell: str) -> int:

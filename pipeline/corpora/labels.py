@@ -8,6 +8,13 @@ from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import LabelSet, Utterance
 from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.corpora.table import Table
+from affectflow.pipeline.errors import SettingsError
+
+INTEGER = re.compile(r"(?:\+|(-))?0*(\d+)")
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)? ?%?")
+SIGN = re.compile(r"\+\d*|[^\w\s?]+")  # a class such as + or ++, beside which - is one too
+MANY_CODES = 30  # more integers than this are likelier a scale than classes
+RARE = 0.05  # of the labelled rows: fewer with several labels are likelier slips than a design
 
 
 def read_labels(
@@ -17,7 +24,12 @@ def read_labels(
     tasks: Mapping[str, Sequence[str] | None],
 ) -> dict[str, LabelSet]:
     """Label `rows`, which are in the table's order. `tasks` holds the published names, if any."""
-    found = {}
+    found, declared = {}, getattr(reader.settings, "multilabel", ())
+    if unknown := [task for task in declared if task not in tasks]:
+        raise SettingsError(
+            f"{reader.setting('multilabel')} names `{unknown[0]}`, but the tasks of "
+            f"{reader.name} are {', '.join(tasks)}. Use those names."
+        )
     for task, published in tasks.items():
         given = reader.settings.labels.get(task)
         names = given or published or _names_in(reader, table, task)
@@ -25,55 +37,119 @@ def read_labels(
         for row, label in zip(rows, labels, strict=True):
             if label:
                 row.labels[task] = label
-        found[task] = LabelSet(tuple(names), multilabel=any(len(label) > 1 for label in labels))
-        pairs = zip(table[task], labels, strict=True)
-        if blanks := [cell for cell, label in pairs if cell and not label]:
-            table.notes.append(
-                f"{table.path}: {len(blanks):,} `{task}` cells such as {blanks[0]!r} are read as "
-                f"empty. If that is a class, list the classes in {reader.setting('labels')}."
+        column, count = table[task], sum(map(bool, labels))
+        several = [(i, column[i]) for i, label in enumerate(labels) if len(label) > 1]
+        if task not in declared and count >= 10 and len(several) < max(2, RARE * count):
+            allow = f", or list the task in {reader.setting('multilabel')}"
+            table.refuse(
+                several,
+                f"several labels for `{task}`, while {count - len(several):,} have one",
+                f"Give each row one label{allow * hasattr(reader.settings, 'multilabel')}.",
+            )
+        found[task] = LabelSet(tuple(names), multilabel=bool(several) or task in declared)
+        if not given:
+            table.warn(
+                [(i, cell) for i, cell in enumerate(column) if cell and not labels[i]],
+                f"a value of `{task}` that is read as no label",
+                f"If it is a class, list the classes in {reader.setting('labels')}.",
             )
     return found
 
 
 def _spellings(cell: str) -> list[str]:
     """A cell's labels, regardless of case, spacing and the `.0` that pandas adds to integers."""
-    cell = unicodedata.normalize("NFKC", cell).lower()
+    cell = unicodedata.normalize("NFKC", cell).lower().replace("\u2212", "-")
     parts = (" ".join(part.split()) for part in cell.split("|"))
-    return [re.sub(r"^(-?\d+)[.,]0+$", r"\1", part) for part in parts if part]
+    return [re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", part) for part in parts if part]
+
+
+def _plain(name: str) -> str:
+    """The codes 1, 01 and +1 are one."""
+    return (match[1] or "") + match[2] if (match := INTEGER.fullmatch(name)) else name
+
+
+def _parts(table: Table, task: str) -> set[str]:
+    return {name for cell in set(table[task]) for name in _spellings(cell)}
+
+
+def _holding(table: Table, task: str, names: set[str]) -> list[tuple[int, str]]:
+    found = {cell for cell in set(table[task]) if names.intersection(_spellings(cell))}
+    return [(i, cell) for i, cell in enumerate(table[task]) if cell in found]
 
 
 def _names_in(reader: Reader, table: Table, task: str) -> list[str]:
-    names = {name for cell in set(table[task]) for name in _spellings(cell)} - cells.PLACEHOLDERS
+    """The classes that a column shows, unless it can be read in two ways."""
+    names = _parts(table, task) - cells.PLACEHOLDERS
+    listing = f"list the classes in {reader.setting('labels')}"
+    numbers = {name for name in names if NUMBER.fullmatch(name)}
+    table.refuse(
+        _holding(table, task, {name for name in numbers if not INTEGER.fullmatch(name)}),
+        f"a decimal as its `{task}`",
+        "Continuous labels, such as valence, cannot be learnt: put the values into classes. If "
+        f"they are codes, {listing}. Write several labels as 1|2.",
+    )
     lists = {
         name
         for name in names
-        if not re.fullmatch(r"[-\d]+,\d+", name)  # a decimal comma
-        and (parts := re.split(r"\s*[,;]\s*", name.strip("[]"))) != [name]
+        if (parts := re.split(r"\s*[,;]\s*", name.strip("[]"))) != [name]
         and any(part.strip("'\"") in names or name.startswith("[") for part in parts)
     }
     table.refuse(
-        [(i, cell) for i, cell in enumerate(table[task]) if lists and lists & {*_spellings(cell)}],
+        _holding(table, task, lists),
         f"a value of `{task}` that could be one label or several",
-        f"Write several as a|b. If it is one, list the classes in {reader.setting('labels')}.",
+        f"Write several as a|b. If it is one, {listing}.",
     )
-    return sorted(names)
+    doubtful = {"-", "–", "—"} if any(map(SIGN.fullmatch, names)) else set()
+    if any(len(name) == 2 and name.isascii() and name.isalpha() for name in names - {"no", "ok"}):
+        doubtful.add("na")
+    table.refuse(
+        _holding(table, task, doubtful),
+        f"a value of `{task}` that could be a class or mean no label",
+        f"To settle it, {listing}, with or without that value. The others are "
+        f"{', '.join(sorted(names)[:20])}.",
+    )
+    shortest = {_plain(name): name for name in sorted(names, key=lambda n: (-len(n), n))}
+    if numbers == names and len(shortest) > MANY_CODES:
+        table.caveats.append(
+            f"The {len(shortest):,} numbers in `{task}` are read as classes without an order. If "
+            f"they are a scale, put them into a few classes; otherwise {listing}."
+        )
+    return sorted(shortest.values())
+
+
+def _first_code(reader: Reader, table: Table, task: str, names: Sequence[str]) -> int:
+    """Whether the codes of listed classes start at 0 or at 1. Only the ends of the range tell."""
+    codes = {name: int(code) for name in _parts(table, task) if (code := _plain(name)).isdecimal()}
+    if not codes or 0 in codes.values():
+        return 0
+    if max(codes.values()) < len(names):
+        table.refuse(
+            _holding(table, task, set(codes)),
+            f"a code for `{task}` that could count from 0 or from 1, as no row has 0 or "
+            f"{len(names)}",
+            f"Write the classes' names in the cells, or take those that no row has out of "
+            f"{reader.setting('labels')}.",
+        )
+    table.notes.append(f"{table.path}: the codes of `{task}` count from 1, which is {names[0]}.")
+    return 1
 
 
 def _parse(
     reader: Reader, table: Table, task: str, names: Sequence[str], numbered: bool
 ) -> list[tuple[str, ...]]:
-    known = {"|".join(_spellings(name)): name for name in names}
-    numbered = numbered and not any(name.isdecimal() for name in known)
-    if numbered:
-        known |= {str(position): name for position, name in enumerate(names)}
+    known = {"|".join(map(_plain, _spellings(name))): name for name in names}
+    positions = ""
+    if numbered and not any(map(NUMBER.fullmatch, known)):
+        first = _first_code(reader, table, task, names)
+        known |= {str(position): name for position, name in enumerate(names, first)}
+        positions = f", or their positions from {first} to {first + len(names) - 1}"
 
     def convert(cell: str) -> tuple[str, ...]:
-        parts = set(_spellings(cell))
+        parts = set(map(_plain, _spellings(cell)))
         if parts - known.keys() - cells.PLACEHOLDERS:
             raise ValueError(cell)
         return tuple(sorted({known[part] for part in parts if part in known}, key=names.index))
 
-    positions = f", or their positions from 0 to {len(names) - 1}" if numbered else ""
     return table.parse(
         task,
         convert,

@@ -1,4 +1,4 @@
-"""Features that a user brings: an `.npz` file with the arrays `ids` and `features`."""
+"""Features that come with a corpus: an `.npz` file of `ids` and `features`, or MINE's files."""
 
 import unicodedata
 import zlib
@@ -9,16 +9,72 @@ from zipfile import BadZipFile, is_zipfile
 
 import numpy as np
 
+from affectflow.pipeline.corpora import npy
+from affectflow.pipeline.corpora.readers.mine import feature_files
 from affectflow.pipeline.errors import CorpusError
 
 REMEDY = "Write it with numpy.savez(path, ids=ids, features=features)."
 
 
 def read_features(path: Path) -> Mapping[str, np.ndarray]:
-    """Each id's (T, D) float32 array, from `features` of shape (N, D) or (N, T, D).
+    """Each id's (T, D) float32 array.
 
     Steps of zeros at the end are padding, and a row that is all zeros is left out as absent.
     """
+    read = _read_npy if path.suffix.lower() == ".npy" else _read_npz
+    parts = []
+    for file in feature_files(path):
+        with np.errstate(over="ignore"):  # reported next, as infinite
+            rows = read(file)
+        if bad := [id_ for id_, row in rows.items() if not np.isfinite(row).all()]:
+            raise CorpusError(
+                f"{file} has {len(bad):,} row(s) with NaN or infinite values (first: {bad[0]}). "
+                "Leave out such a row, or fill it with zeros, to mark it absent."
+            )
+        parts.append(rows)
+    return {
+        id_: row[: steps[-1] + 1]
+        for id_, row in (parts[0] if len(parts) == 1 else _added(parts)).items()
+        if len(steps := np.flatnonzero(row.any(axis=1)))
+    }
+
+
+def _added(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Each id's sum, with zeros where one array is narrower or shorter."""
+    width = max((row.shape[1] for rows in parts for row in rows.values()), default=0)
+    sums = {}
+    for id_ in {id_: None for rows in parts for id_ in rows}:
+        found = [rows[id_] for rows in parts if id_ in rows]
+        sums[id_] = np.zeros((max(map(len, found)), width), np.float32)
+        for row in found:
+            sums[id_][: len(row), : row.shape[1]] += row
+    return sums
+
+
+def _read_npy(path: Path) -> dict[str, np.ndarray]:
+    """From an array or a list, in which a row's number is its id, or from a dictionary."""
+    found = npy.load(path)
+    try:
+        if isinstance(found, np.ndarray) and not found.ndim:
+            found = found.item()
+        rows = {
+            str(id_): np.atleast_2d(np.asarray(row, np.float32))
+            for id_, row in (found.items() if isinstance(found, dict) else enumerate(found))
+            if row is not None and np.any(row)
+        }
+        if len(widths := {row.shape[1:] for row in rows.values()}) > 1 or any(
+            len(width) > 1 for width in widths
+        ):
+            raise ValueError(f"a step has the shape {' or '.join(map(str, sorted(widths)[:2]))}")
+    except (TypeError, ValueError) as error:
+        raise CorpusError(
+            f"{path} does not hold a row of numbers for each post ({error}). Download it again."
+        ) from None
+    return rows
+
+
+def _read_npz(path: Path) -> dict[str, np.ndarray]:
+    """From `features` of shape (N, D) or (N, T, D)."""
     ids, features = read_ids(path), _array(path, "features")
     if features.dtype.kind not in "fiub" or features.ndim not in (2, 3) or 0 in features.shape[1:]:
         raise CorpusError(
@@ -30,20 +86,8 @@ def read_features(path: Path) -> Mapping[str, np.ndarray]:
             f"{path} has {len(ids):,} ids and {len(features):,} rows of features. "
             "Save one row for each id, in the same order."
         )
-    with np.errstate(over="ignore"):  # reported next, as infinite
-        features = features.astype(np.float32, copy=False)
-    if features.ndim == 2:
-        features = features[:, None]
-    if bad := [id_ for id_, row in zip(ids, features, strict=True) if not np.isfinite(row).all()]:
-        raise CorpusError(
-            f"{path} has {len(bad):,} row(s) with NaN or infinite values (first: {bad[0]}). "
-            "Leave out such a row, or fill it with zeros, to mark it absent."
-        )
-    return {
-        id_: row[: steps[-1] + 1]
-        for id_, row in zip(ids, features, strict=True)
-        if len(steps := np.flatnonzero(row.any(axis=1)))
-    }
+    features = features.astype(np.float32, copy=False)
+    return dict(zip(ids, features[:, None] if features.ndim == 2 else features, strict=True))
 
 
 def read_ids(path: Path) -> list[str]:

@@ -6,21 +6,21 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from affectflow.pipeline.corpora.workbook import CLOCK, NumberedRow, Sheet, read_sheets
 from affectflow.pipeline.errors import CorpusError
 
 T = TypeVar("T")
-NumberedRow = tuple[int, list[str]]  # the row's number as an editor shows it, and its cells
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50  # rows
+TIMES = ("start", "end")  # the columns in which 1:30 is a position in a recording
 QUOTE_REMEDY = (
     'Put quotes around the whole cell and double those inside it ("say ""hi"""), '
     "or save the table as .xlsx."
@@ -36,18 +36,29 @@ DAMAGE = re.compile(f"[{''.join(REPAIRS)}]")
 class Table:
     path: Path
     sha256: str
-    columns: dict[str, list[str]]  # those asked for and found, with trimmed cells
-    rows: list[int]  # each row's number in the file
-    unused: list[str]  # the other headers
-    notes: list[str]
+    columns: dict[str, list[str]] = field(default_factory=dict)  # those asked for and found
+    unused: dict[str, list[str]] = field(default_factory=dict)  # the others, by header
+    rows: list[int] = field(default_factory=list)  # each row's number in the file
+    sheets: list[str] = field(default_factory=list)  # each row's sheet, if several were read
+    notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)  # what changes the meaning of a score
 
     def __getitem__(self, column: str) -> list[str]:
         """A column's cells, which are all empty if the table lacks it."""
         return self.columns.get(column) or [""] * len(self.rows)
 
+    def place(self, index: int) -> str:
+        sheet = f" of the sheet `{self.sheets[index]}`" if self.sheets else ""
+        return f"row {self.rows[index]}{sheet}"
+
     def refuse(self, cases: Sequence[tuple[int, object]], fault: str, remedy: str) -> None:
         """Raise if there are any cases, each the position of a row and what it holds."""
-        _refuse(self.path, [(self.rows[index], value) for index, value in cases], fault, remedy)
+        _refuse(self.path, [(self.place(i), value) for i, value in cases], fault, remedy)
+
+    def warn(self, cases: Sequence[tuple[int, object]], fault: str, remedy: str) -> None:
+        """Like `refuse`, but the table is read and the message becomes a caveat."""
+        if placed := [(self.place(i), value) for i, value in cases]:
+            self.caveats.append(_message(self.path.name, placed, fault, remedy))
 
     def parse(self, column: str, convert: Callable[[str], T], remedy: str) -> list[T]:
         """Convert a column, reporting together every cell for which that raises ValueError."""
@@ -62,7 +73,7 @@ class Table:
     def require_unique(self, ids: Sequence[str], remedy: str) -> None:
         first: dict[str, int] = {}
         repeats = [
-            (index, f"{id_}, as in row {self.rows[first[id_]]}")
+            (index, f"{id_}, as in {self.place(first[id_])}")
             for index, id_ in enumerate(ids)
             if first.setdefault(id_, index) != index
         ]
@@ -74,60 +85,92 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     headers: Mapping[str, str] | None = None,
+    sheets: Sequence[str] = (),
     typed_by_hand: bool = False,
 ) -> Table:
-    """Read the named columns as text. `headers` maps a column to its header in this file.
+    """Read the named columns as trimmed text. `headers` maps a column to its header in this file.
 
+    A workbook gives the rows of `sheets`, or else of every sheet that has the same columns.
     In a table that may be `typed_by_hand`, two stray quotes can make one valid cell of the rows
-    between them. A cell whose lines each look like a row is then refused.
+    between them. A cell whose lines each look like a row then gets a caveat.
     """
-    renamed = {_key(column): header for column, header in (headers or {}).items()}
-    header_of = {column: renamed.get(_key(column), column) for column in (*required, *optional)}
-    if unknown := renamed.keys() - {_key(column) for column in header_of}:
+    renamed = {header_key(column): header for column, header in (headers or {}).items()}
+    header_of = {
+        column: renamed.get(header_key(column), column) for column in (*required, *optional)
+    }
+    if unknown := renamed.keys() - {header_key(column) for column in header_of}:
         raise CorpusError(
             f"The `columns` setting for {path} renames `{min(unknown)}`, which is not read. "
             f"Its keys are among {', '.join(header_of)}; its values are the table's headers."
         )
-    wanted = {_key(header) for header in header_of.values()}
+    wanted = {header_key(header) for header in header_of.values()}
     try:
         data = path.read_bytes()
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise CorpusError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
 
+    table = Table(path, hashlib.sha256(data).hexdigest())
     if path.suffix.lower() == ".xlsx":
-        records = _sheet_records(path, data, wanted)
+        parts = _choose_sheets(table, read_sheets(path, data, _repair), wanted, sheets)
+    elif sheets:
+        raise CorpusError(f"{path} is not a workbook. Remove the `sheets` setting.")
     else:
-        records = _text_records(path, decode(path, data), wanted, typed_by_hand)
-    records = [(row, [cell.strip() for cell in cells]) for row, cells in records]
-    (header_row, header), body = records[0], records[1:]
-    keys = [_key(cell) for cell in header]
+        parts = [_text_sheet(table, decode(path, data), wanted, typed_by_hand)]
+    needed = [header_of[c] for c in header_of if c in required or header_key(c) in renamed]
+    for sheet in parts:
+        _append(table, sheet, header_of, needed)
+        if len(parts) > 1:
+            table.sheets += [sheet.name] * (len(table.rows) - len(table.sheets))
+    if not table.rows:
+        raise CorpusError(f"{path} has a header and no rows. Add one row per utterance.")
+    return table
 
-    needed = [c for c in header_of if c in required or _key(c) in renamed]
-    if absent := [header_of[c] for c in needed if _key(header_of[c]) not in keys]:
+
+def _append(table: Table, sheet: Sheet, header_of: Mapping[str, str], needed: list[str]) -> None:
+    """Add the rows of a sheet that starts with its header."""
+    (header_row, header), *body = ((row, list(map(str.strip, cells))) for row, cells in sheet.rows)
+    path, keys = table.path, list(map(header_key, header))
+    where = f" of the sheet `{sheet.name}`" if sheet.name else ""
+    if absent := [name for name in needed if header_key(name) not in keys]:
         raise CorpusError(
             f"{path} lacks the column {', '.join(f'`{name}`' for name in absent)}: its header "
-            f"(row {header_row}) has {', '.join(filter(None, header))}. Add or rename it."
+            f"(row {header_row}{where}) has {', '.join(filter(None, header))}. Add or rename it."
         )
-    if twice := [key for key in sorted(wanted) if keys.count(key) > 1]:
+    if twice := [name for name in header_of.values() if keys.count(header_key(name)) > 1]:
         raise CorpusError(
-            f"{path} has two columns named `{header[keys.index(twice[0])]}` in its header "
-            f"(row {header_row}). Rename or delete one."
+            f"{path} has two columns named `{twice[0]}` in its header (row {header_row}{where}). "
+            "Rename or delete one."
         )
+    used = {c: keys.index(key) for c, h in header_of.items() if (key := header_key(h)) in keys}
+    others = {name: i for i, name in enumerate(header) if name and i not in used.values()}
 
+    times = [used.get(column) for column in TIMES]
+    faults = [
+        (address, fault)
+        for row, i, address, fault in sheet.faults
+        if row > header_row and i in (times if fault == CLOCK else used.values())
+    ]
+    if faults:
+        fault, remedy = first = faults[0][1]
+        cells = [address for address, found in faults if found == first]
+        raise CorpusError(
+            f"{path} has {len(cells):,} cell(s) with {fault} "
+            f"({', '.join(cells[:5])}{', …' * (len(cells) > 5)}{where}). {remedy}"
+        )
     body = [(row, cells) for row, cells in body if any(cells) and cells != header]
-    if not body:
-        raise CorpusError(f"{path} has a header and no rows. Add one row per utterance.")
-    if path.suffix.lower() != ".xlsx":
+    if not sheet.name:
         _check_widths(path, header, body)
-    position = {c: keys.index(_key(h)) for c, h in header_of.items() if _key(h) in keys}
-    return Table(
-        path,
-        hashlib.sha256(data).hexdigest(),
-        {c: [cells[i] if i < len(cells) else "" for _, cells in body] for c, i in position.items()},
-        [row for row, _ in body],
-        [cell for cell, key in zip(header, keys, strict=True) if cell and key not in wanted],
-        notes=[],
-    )
+    if hidden := [row for row, _ in body if row in sheet.hidden_rows]:
+        table.caveats.append(
+            f"{path.name} has {len(hidden):,} hidden or filtered row(s), which are read like the "
+            f"others (first: row {hidden[0]}{where}). Show them, or delete them."
+        )
+    for columns, positions in ((table.columns, used), (table.unused, others)):
+        for name in {**columns, **positions}:
+            at = positions.get(name, -1)
+            column = columns.setdefault(name, [""] * len(table.rows))
+            column += [cells[at] if 0 <= at < len(cells) else "" for _, cells in body]
+    table.rows += [row for row, _ in body]
 
 
 def decode(path: Path, data: bytes) -> str:
@@ -145,18 +188,20 @@ def _repair(text: str) -> str:
     return unicodedata.normalize("NFC", DAMAGE.sub(lambda match: REPAIRS[match[0]], text))
 
 
-def _key(header: str) -> str:
+def header_key(header: str) -> str:
     """Headers match whatever their case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", header).casefold())
 
 
-def _refuse(path: Path, cases: Sequence[tuple[int, object]], fault: str, remedy: str) -> None:
+def _message(path: object, cases: Sequence[tuple[str, object]], fault: str, remedy: str) -> str:
+    place, value = cases[0]
+    count = "1 row" if len(cases) == 1 else f"{len(cases):,} rows"
+    return f"{path} has {count} with {fault} (first: {place}, {str(value)[:120]!r}). {remedy}"
+
+
+def _refuse(path: Path, cases: Sequence[tuple[str, object]], fault: str, remedy: str) -> None:
     if cases:
-        row, value = cases[0]
-        count = "1 row" if len(cases) == 1 else f"{len(cases):,} rows"
-        raise CorpusError(
-            f"{path} has {count} with {fault} (first: row {row}, {str(value)[:120]!r}). {remedy}"
-        )
+        raise CorpusError(_message(path, cases, fault, remedy))
 
 
 def _check_widths(path: Path, header: list[str], body: list[NumberedRow]) -> None:
@@ -171,26 +216,30 @@ def _check_widths(path: Path, header: list[str], body: list[NumberedRow]) -> Non
     ]
     _refuse(
         path,
-        [(row, " | ".join(cells)) for row, cells in long],
+        [(f"row {row}", " | ".join(cells)) for row, cells in long],
         "more cells than the header",
         "Put double quotes around a cell that holds the separator, or save the table as .xlsx.",
     )
     # Some programs leave out the empty cells that end a row, so a short row alone is no fault.
     _refuse(
         path,
-        [(row, cells[0]) for row, cells in body if len(cells) == 1 and named > 2],
+        [(f"row {row}", cells[0]) for row, cells in body if len(cells) == 1 and named > 2],
         "one cell and no separator",
         "Delete the line if it is a note, or put double quotes around a text of several lines.",
     )
 
 
-def _find_header(path: Path, candidates: Iterable[tuple[T, list[str]]], wanted: set[str]) -> T:
+def _named(cells: Sequence[str], wanted: set[str]) -> set[str]:
+    return wanted.intersection(map(header_key, cells))
+
+
+def _find_header(path: Path, candidates: Sequence[tuple[T, list[str]]], wanted: set[str]) -> T:
     """The first candidate that names the most wanted columns; title rows name fewer."""
     rows = [(place, cells) for place, cells in candidates if any(map(str.strip, cells))]
     if not rows:
         raise CorpusError(f"{path} is empty. It needs a header and one row per utterance.")
-    place, cells = max(rows, key=lambda row: len(wanted & {_key(cell) for cell in row[1]}))
-    if not wanted & {_key(cell) for cell in cells}:
+    place, cells = max(rows, key=lambda row: len(_named(row[1], wanted)))
+    if not _named(cells, wanted):
         raise CorpusError(
             f"{path} has no header: none of its first {HEADER_WITHIN} rows names a known column "
             f"({', '.join(sorted(wanted))}). It starts with {', '.join(cells)[:120]!r}. "
@@ -199,70 +248,78 @@ def _find_header(path: Path, candidates: Iterable[tuple[T, list[str]]], wanted: 
     return place
 
 
-def _text_records(
-    path: Path, text: str, wanted: set[str], typed_by_hand: bool
-) -> list[NumberedRow]:
+def _text_sheet(table: Table, text: str, wanted: set[str], typed_by_hand: bool) -> Sheet:
+    path = table.path
     if "\0" in text:
         raise CorpusError(f"{path} is not a text table. Save it as UTF-8 CSV, or as .xlsx.")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = io.StringIO(text, newline=None).readlines()
-    start, separator = _find_header(
-        path,
-        (
-            ((index, separator), next(csv.reader([line], delimiter=separator), []))
-            for index, line in enumerate(lines[:HEADER_WITHIN])
-            for separator in SEPARATORS
-        ),
-        wanted,
-    )
+    top = lines[:HEADER_WITHIN]
+    candidates = [
+        ((index, separator), next(csv.reader(top[index:], delimiter=separator), []))
+        for index in range(len(top))
+        for separator in SEPARATORS
+    ]
+    start, separator = _find_header(path, candidates, wanted)
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
     records, joined, row = [], [], start + 1
     try:
         for cells in reader:
             records.append((row, cells))
             span = lines[row - 1 : start + reader.line_num]
-            if len(span) > 1 and all(line.count(separator) == len(cells) - 1 for line in span):
-                joined.append((row, span[0].strip()))
+            if typed_by_hand and len(span) > 1:
+                widths = [line.count(separator) + 1 for line in span if line.strip()]
+                if min(widths) >= len(cells):
+                    joined.append((f"row {row}", span[0].strip()))
             row += len(span)
     except csv.Error:
         raise CorpusError(
             f"{path} has a stray double quote, which never closes or has text after it, in row "
             f"{row} ({lines[row - 1].strip()[:120]!r}). {QUOTE_REMEDY}"
         ) from None
-    if typed_by_hand:
-        _refuse(path, joined, "a quoted cell that seems to enclose other rows", QUOTE_REMEDY)
-    return records
+    if joined:
+        fault = "a quoted cell that seems to enclose other rows, which would then be lost"
+        table.caveats.append(_message(path.name, joined, fault, QUOTE_REMEDY))
+    return Sheet("", records)
 
 
-def _sheet_records(path: Path, data: bytes, wanted: set[str]) -> list[NumberedRow]:
-    from zipfile import BadZipFile
-
-    import openpyxl
-
-    try:
-        book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
-    except (BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
+def _choose_sheets(
+    table: Table, sheets: list[Sheet], wanted: set[str], chosen: Sequence[str]
+) -> list[Sheet]:
+    """The sheets that hold the table, each from its header on."""
+    path, by_name = table.path, {sheet.name: sheet for sheet in sheets}
+    if absent := [name for name in chosen if name not in by_name]:
         raise CorpusError(
-            f"{path} is not an Excel workbook ({error}). Save it again as .xlsx, with no password."
-        ) from None
-    sheets = []
-    for sheet in book.worksheets:
-        rows = [[_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True)]
-        for block in sheet.merged_cells.ranges:  # a dialogue's name is often merged down its rows
-            for row in rows[block.min_row : block.max_row]:
-                row[block.min_col - 1] = rows[block.min_row - 1][block.min_col - 1]
-        sheets.append(list(enumerate(rows, 1)))
-    records, row_number = _find_header(
-        path,
-        (((sheet, row), cells) for sheet in sheets for row, cells in sheet[:HEADER_WITHIN]),
-        wanted,
-    )
-    return records[row_number - 1 :]
+            f"{path} has no sheet `{absent[0]}`. Choose its `sheets` from {', '.join(by_name)}."
+        )
+    if chosen:
+        sheets = [by_name[name] for name in dict.fromkeys(chosen)]
+    sheets = [sheet for sheet in sheets if sheet.rows]
+    for sheet in sheets:
+        counts = [len(_named(cells, wanted)) for _, cells in sheet.rows[:HEADER_WITHIN]]
+        del sheet.rows[: counts.index(max(counts))]
+    shown = [sheet for sheet in sheets if chosen or not sheet.hidden]
+    best = _find_header(path, [(sheet, sheet.rows[0][1]) for sheet in shown], wanted)
+    columns = _named(best.rows[0][1], wanted)
 
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, timedelta):
-        value = value.total_seconds()
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return "" if value is None else _repair(str(value))
+    parts = []
+    remedy = "List the sheets to read in the corpus's `sheets` setting."
+    for sheet in sheets:
+        named = _named(sheet.rows[0][1], wanted)
+        if chosen and not named:
+            raise CorpusError(f"The sheet `{sheet.name}` of {path} has no header. Add one.")
+        if chosen or (named == columns and not sheet.hidden):
+            parts.append(sheet)
+        elif 2 * len(named & columns) > len(columns) and not sheet.hidden:
+            raise CorpusError(
+                f"The sheets `{best.name}` and `{sheet.name}` of {path} look like parts of one "
+                f"table, but only one has the column `{min(columns - named)}`. {remedy}"
+            )
+        elif named or len(sheet.rows[-1][1]) >= len(columns):
+            why = "is hidden" if sheet.hidden else f"lacks the columns of `{best.name}`"
+            table.caveats.append(
+                f"The sheet `{sheet.name}` of {path.name} {why}, so it is not read. {remedy}"
+            )
+        else:
+            table.notes.append(f"{path}: the sheet `{sheet.name}` holds no table.")
+    return parts

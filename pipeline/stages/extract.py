@@ -16,6 +16,7 @@ from affectflow.pipeline.cache.shards import shard
 from affectflow.pipeline.classes import NamedClass, UserClass, is_built_in
 from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.corpora.corpus import LabelSet
+from affectflow.pipeline.corpora.readers.mine import feature_files
 from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.extractors import FACE_DETECTOR
 from affectflow.pipeline.extractors.card import (
@@ -164,7 +165,7 @@ class Import(Spec):
         card = ImportedCard(
             modality=self.modality, imported=str(self.path), hash=card_hash(self.path)
         )
-        if Contents(remember=False).of(self.path) != self.content:
+        if imported_content(Contents(remember=False), self.path) != self.content:
             raise changed_during_run(self.path)
         if not (found := [id_ for id_ in self.ids if id_ in features]):
             raise CorpusError(
@@ -175,6 +176,10 @@ class Import(Spec):
         sequence = any(len(features[id_]) > 1 for id_ in found)
         items = ((id_, Value(features[id_] if sequence else features[id_][0])) for id_ in found)
         write_shard(job.output, items, card, sequence)
+
+
+def imported_content(contents: Contents, path: Path) -> str:
+    return "".join(contents.of(file) for file in feature_files(path))
 
 
 class Extracted(NamedTuple):
@@ -191,7 +196,7 @@ def plan(p: CorpusPlanner, name: str, fold: int) -> Extracted:
     if not p.corpus.has(modality):
         raise CorpusError(f"{p.corpus.name} has no {modality}, which `{name}` reads.")
     if path := p.corpus.features.get(modality):
-        content, ids = p.planner.contents.of(path), [u.id for u in p.rows]
+        content, ids = imported_content(p.planner.contents, path), [u.id for u in p.rows]
         imported = Import(modality=modality, path=path, content=content, ids=ids)
         return Extracted([str(p.add(imported, modality, f"reading {path}").output)], content)
     fits = named.overrides("fit") and not chosen.settings.frozen

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from affectflow.pipeline.corpora import download as module
-from affectflow.pipeline.corpora.download import Archive, download
+from affectflow.pipeline.corpora.download import ARCHIVES, Archive, download
 from affectflow.pipeline.errors import CorpusError
 
 DATA = random.Random(0).randbytes(300_000)
@@ -17,7 +17,9 @@ TARGET, PARTIAL = FOLDER / "MELD.Raw.tar.gz", FOLDER / "MELD.Raw.tar.gz.part"
 
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self, start=0):
-        self.send_response(self.server.status or (206 if start else 200))
+        status = 503 if self.path == self.server.down else self.server.status
+        self.server.paths.append(self.path)
+        self.send_response(status or (206 if start else 200))
         self.send_header("Content-Length", str(len(self.server.data) - start))
         self.end_headers()
 
@@ -37,7 +39,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     """A server on loopback, which also replaces the default address."""
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.data, server.asked = DATA, []
+        server.data, server.asked, server.paths, server.down = DATA, [], [], None
         server.ranges, server.drop_after, server.status = True, None, None
         url = f"http://127.0.0.1:{server.server_port}/meld"
         archive = Archive(TARGET.name, url, len(DATA), hashlib.sha256(DATA).hexdigest())
@@ -89,6 +91,23 @@ def test_a_page_in_place_of_the_file_leaves_the_partial_one_alone(server):
     with pytest.raises(CorpusError, match="offers 19 bytes"):
         download("meld", FOLDER)
     assert PARTIAL.read_bytes() == DATA[:1000]
+
+
+def test_the_hubs_copy_goes_on_when_the_authors_server_is_down(server, monkeypatch):
+    here = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setattr(
+        "huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE",
+        here + "/{repo_id}/resolve/{revision}/{filename}",
+    )
+    module.ARCHIVES["meld"] = module.ARCHIVES["meld"]._replace(hub=ARCHIVES["meld"].hub)
+    assert module.hf_hub_url("a/b", "c").startswith(here)
+    server.down = "/meld"
+    PARTIAL.write_bytes(DATA[:1000])
+    with pytest.raises(CorpusError, match="503"):
+        download("meld", FOLDER, url=f"{here}/meld")
+    assert download("meld", FOLDER).read_bytes() == DATA
+    assert server.paths[-1] == "/datasets/declare-lab/MELD/resolve/main/MELD.Raw.tar.gz"
+    assert server.asked == [1000]
 
 
 def test_a_refusal_is_not_retried(server):

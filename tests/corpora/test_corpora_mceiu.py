@@ -6,8 +6,9 @@ import pytest
 from corpora_kit import load, reader, real
 
 import miniatures
+from affectflow.pipeline.corpora import splits
 from affectflow.pipeline.corpora.readers.mceiu import TASKS
-from affectflow.pipeline.errors import CorpusError
+from affectflow.pipeline.errors import CorpusError, SettingsError
 
 ROOT = Path("raw/mceiu-en")
 
@@ -28,7 +29,30 @@ def test_a_split_is_drawn_by_dialogue_and_saved():
     assert corpus.utterances[0].labels == {"emotion": ("neutral",), "intent": ("questioning",)}
     assert all(Path(row.video.path).is_file() for row in corpus.utterances)
     assert "not comparable" in corpus.caveats[-1]
+    splits.save(corpus)
     assert len(Path("splits/mceiu-en.csv").read_text().splitlines()) == 31
+
+
+def test_the_real_tables_shape_is_read_without_a_doubt():
+    miniatures.mceiu_en(ROOT)
+    lines = (ROOT / "EnglishDialogues.csv").read_text("utf-8").splitlines()
+    assert [lines[row].count(",") for row in (0, 9, 10)] == [12, 12, 12]
+    corpus = reader("mceiu-en").read()
+    assert (len(corpus.utterances), corpus.notes) == (30, [])
+    assert corpus.caveats == ["A subset: 30 of MC-EIU's 45,009 utterances."]
+    assert corpus.utterances[4].text.count(",") == 5
+    assert {row.seconds for row in corpus.utterances} == {0.6}
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [("mceiu-zh", "split_file", "split.csv"), ("own", "split_file", "a"), ("own", "dev", "cosmic")],
+)
+def test_a_split_setting_that_a_users_table_would_ignore_is_refused(name, key, value):
+    rows = [{"text": f"word {i}", "emotion": "ab"[i % 2]} for i in range(20)]
+    miniatures.write_table(Path("raw", name, "utterances.csv"), rows)
+    with pytest.raises(SettingsError, match=key):
+        load(name, **{key: value})
 
 
 def test_a_users_split_file():

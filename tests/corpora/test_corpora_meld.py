@@ -102,6 +102,15 @@ def test_a_setting_picks_the_cut_and_extra_files_are_counted(cuts, used, spare):
         f"{TEST}/dia9_utt0.mp4",
     }
     assert corpus.protocol.test_cuts == cuts
+    assert any("cut wrongly" in caveat for caveat in corpus.caveats) == (cuts == "plain")
+
+
+def test_the_corrected_cuts_are_the_default_and_their_absence_is_a_caveat():
+    miniatures.meld(ROOT)
+    corrected = f"{TEST}/final_videos_testdia1_utt0.mp4"
+    assert by_id(load("meld"))["test_dia1_utt0"].video.path == corrected
+    Path(corrected).unlink()
+    assert any("no final_videos_test* clips" in caveat for caveat in load("meld").caveats)
 
 
 @pytest.mark.parametrize(

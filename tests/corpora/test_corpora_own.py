@@ -1,7 +1,4 @@
-import json
 import re
-import runpy
-import shutil
 import unicodedata
 from collections import Counter
 from pathlib import Path
@@ -63,6 +60,11 @@ def test_derived_ids_survive_new_rows_and_corrected_labels():
     assert [row.id for row in after[1:]] == [row.id for row in before]
 
 
+@pytest.mark.parametrize(("second", "ids"), [("2.0", ["1", "2"]), ("1.1", ["1.0", "1.1"])])
+def test_integer_ids_lose_the_point_that_pandas_gives_them(second, ids):
+    assert [row.id for row in read_rows(save(f"id,text\n1.0,a\n{second},b\n"))] == ids
+
+
 def test_dialogues_are_gathered_and_never_cross_a_split():
     save(
         "split,dialogue,text,emotion\ntrain,1,a,x\ntrain,2,b,y\n,2,c,x\ntrain,1,d,y\n"
@@ -92,7 +94,7 @@ def test_labels_ignore_case_and_order_and_placeholders():
         None,
         ("joy",),
     ]
-    assert "such as 'NA' are read as empty" in corpus.notes[0]
+    assert re.search("2 rows.*read as no label.*row 4, 'NA'", corpus.caveats[0])
 
 
 def test_settings_name_tasks_and_integer_labels():
@@ -113,6 +115,8 @@ def test_settings_name_tasks_and_integer_labels():
         ("aba", {"columns": {"txet": "text"}}, "renames `txet`"),
         ("aba", {"labels": {"mood": ["a", "b"]}}, "names `mood`"),
         ("aba", {"max_text_chars": 5}, "3 text.*max_text_chars"),
+        ("aba", {"max_archive_gb": 1}, "max_archive_gb` has no effect"),
+        ("aba", {"sheets": ["one"]}, "not a workbook"),
         ("aba", {"reader": "mled"}, "Choose one of table, meld"),
     ],
 )
@@ -139,7 +143,7 @@ def test_long_dialogues_and_rival_tables_are_refused():
         ("iemocap", "sail.usc.edu"),
         ("mceiu-en", "EnglishDialogues.csv"),
         ("mceiu-zh", "Mandarin"),
-        ("mine", "npz"),
+        ("mine", "feats_final.npy"),
         ("calls", "utterances.csv"),
     ],
 )
@@ -177,7 +181,7 @@ def test_audit_reports_files_and_leaks():
 
 
 def test_mine_enters_as_features():
-    miniatures.mine(Path("raw/mine"))
+    miniatures.mine_as_table(Path("raw/mine"))
     corpus = load("mine", labels={"emotion": ["Calm", "Sad", "Proud"]})
     ids = [row.id for row in corpus.utterances]
     assert corpus.utterances[1].labels == {"emotion": ("Sad",), "intent": ("1", "3")}
@@ -190,22 +194,6 @@ def test_mine_enters_as_features():
     np.savez(corpus.features["audio"], ids=[1, 2], features=np.ones((2, 2)))
     with pytest.raises(CorpusError, match=r"2 of the 2 ids in .*audio.npz are not in"):
         load("mine")
-
-
-def test_the_documented_conversion_of_mine_gives_a_corpus():
-    page = (Path(__file__).parents[2] / "docs/corpora.md").read_text(encoding="utf-8")
-    Path("convert.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
-    for index, split in enumerate(("train", "dev", "test")):
-        post = {"id": f"news_{index}", "emotion": index % 2, "goal": [index % 2, 20]}
-        Path(f"{split}_new_update.json").write_text(json.dumps([post]))
-    for modality in ("text", "audio", "video"):
-        np.save(f"{modality}_feats_final.npy", {"news_0": np.ones((2, 4)), "news_2": np.ones(4)})
-    runpy.run_path("convert.py")
-    shutil.copytree("mine", "raw/mine")
-    corpus = load("mine")
-    assert corpus.utterances[1].labels == {"emotion": ("1",), "intent": ("1", "20")}
-    shapes = {id_: array.shape for id_, array in read_features(corpus.features["video"]).items()}
-    assert shapes == {"news_0": (2, 4), "news_2": (1, 4)}
 
 
 @pytest.mark.parametrize(

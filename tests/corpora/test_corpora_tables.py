@@ -1,6 +1,7 @@
 import csv
 import datetime
 import io
+import re
 from contextlib import suppress
 
 import openpyxl
@@ -65,12 +66,24 @@ def test_a_quote_inside_an_unquoted_cell_is_text():
     assert [row.text for row in rows] == ['a 5" nail', 'say "hi"']
 
 
-def test_a_cell_whose_lines_look_like_rows_is_read_in_a_published_table_alone():
-    path = save('id,text,speaker,emotion\n1,"Oh, no, wait\nwell, fine",Ann,sad\n2,b,Bo,sad\n')
-    table = read_table(path, ("id", "text"))
-    assert table["text"] == ["Oh, no, wait\nwell, fine", "b"]
-    with pytest.raises(CorpusError, match=r"seems to enclose other rows \(first: row 2.*\.xlsx"):
-        read_rows(path)
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ('id,text,speaker\n1,"Oh, no\nwell, fine",Ann\n4,b,Bo\n', "Oh, no\nwell, fine"),
+        ('id\ttext\n1\t"open\n2\tb\n\n3\tshut"\n4\tb\n', "open\n2\tb\n\n3\tshut"),
+        ('id,text\n1,"open\n2,b, c\n3,shut"\n4,b\n', "open\n2,b, c\n3,shut"),
+    ],
+)
+def test_a_cell_whose_lines_look_like_rows_is_read_with_a_caveat_if_typed_by_hand(text, first):
+    path, notes = save(text), []
+    assert [row.text for row in read_rows(path, notes)] == [first, "b"]
+    assert re.search(r"seems to enclose other rows.*first: row 2.*\.xlsx", *notes)
+    assert not read_table(path, ("id", "text")).caveats
+
+
+def test_a_header_may_hold_a_line_break():
+    (row,) = read_rows(save('id,"Notes\n(free)",text,speaker\n1,x,hi,Ann\n'))
+    assert (row.id, row.text) == ("1", "hi")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +98,6 @@ def test_a_cell_whose_lines_look_like_rows_is_read_in_a_published_table_alone():
         ("id,text,crop\n1,a,\n2,b, left,\n3,c,\n", "more cells.*row 3"),
         ("id,text,crop\n1,two\nlines,\nnote\n", "one cell.*row 4"),
         ('id,text\n1,"He said "no", twice"\n', "stray double quote.*row 2"),
-        ('id\ttext\n1\t"open\n2\tb\n3\tshut"\n', "enclose other rows.*row 2"),
         ("id,text\n1,a\n\n1,b\n", "duplicate id.*row 4.*as in row 2"),
         ("audio,start\na,soon\n", "`start`.*row 2.*soon"),
         ("audio,start,end\na,5,2\n", "not after"),

@@ -92,15 +92,16 @@ def read_edition(reader: Reader, published: Path | None) -> Corpus | None:
     table = read_table(
         path,
         ("Subtitle", "Dia_No", "Utt_No", *TASKS),
-        ("speaker", "Script", "Begin_timestamp", "End_timestamp"),
+        ("speaker", "Begin_timestamp", "End_timestamp"),
         settings.columns,
+        settings.sheets,
     )
     numbers = read_numbers(table, "Dia_No", "Utt_No")
     lengths = stated_lengths(table, "Begin_timestamp", "End_timestamp")
     clips = _clips(reader, table.notes)
     rows = []
     for (dialogue, turn), speaker, text, length in zip(
-        numbers, table["speaker"], table["Subtitle"], lengths, strict=True
+        numbers, cells.one_spelling(table["speaker"]), table["Subtitle"], lengths, strict=True
     ):
         key, id_ = f"dia_{dialogue}", f"dia_{dialogue}_utt_{turn}"
         clip = Clip(clips.get((dialogue, turn)) or f"{reader.root}/{id_}.mp4")
@@ -109,8 +110,6 @@ def read_edition(reader: Reader, published: Path | None) -> Corpus | None:
     tasks = read_labels(reader, table, rows, TASKS)
 
     notes = table.notes
-    if scripted := sum(map(bool, table["Script"])):
-        notes.append(f"{path}: {scripted:,} rows have a `Script`. The text is from `Subtitle`.")
     if silent := table["Subtitle"].count(""):
         notes.append(f"{path}: {silent:,} rows have an empty `Subtitle`.")
     if absent := sum(number not in clips for number in numbers):
@@ -124,6 +123,7 @@ def read_edition(reader: Reader, published: Path | None) -> Corpus | None:
     rows = [row for _, row in sorted(zip(numbers, rows, strict=True))]
     protocol = Protocol(tables={path.name: table.sha256}, local_speakers=True)
     corpus = Corpus(reader.name, reader.root, rows, tasks, protocol=protocol, notes=notes)
+    corpus.caveats += table.caveats
     if settings.split_file:
         _apply_split_file(corpus, reader.root / settings.split_file)
     return corpus
@@ -161,4 +161,5 @@ def _apply_split_file(corpus: Corpus, path: Path) -> None:
     for row in corpus.utterances:
         row.split = chosen.get(row.dialogue, "")
     corpus.protocol.tables[path.name] = table.sha256
+    corpus.caveats += table.caveats
     corpus.caveats.append(f"The split is from {path.name}; the paper's own is not published.")

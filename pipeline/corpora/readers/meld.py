@@ -29,7 +29,7 @@ KNOWN_FAULTS = {"train_dia125_utt3": "has no index", "dev_dia110_utt7": "is abse
 
 
 class MeldSettings(ColumnSettings):
-    test_cuts: Literal["plain", "corrected"] = "plain"  # corrected prefers final_videos_test* clips
+    test_cuts: Literal["plain", "corrected"] = "corrected"  # the final_videos_test* clips
 
 
 class Meld(Reader):
@@ -86,8 +86,14 @@ class Meld(Reader):
                 for row in corpus.utterances
                 if row.id in KNOWN_FAULTS
             ]
-        if cuts == "corrected" and not any(name.startswith(CORRECTED) for name in clips["test"]):
-            corpus.notes.append(f"There are no {CORRECTED}* clips, so the plain cuts are used.")
+        mended = cuts == "corrected" and any(name.startswith(CORRECTED) for name in clips["test"])
+        if clips["test"] and not mended:
+            why = (
+                f"there are no {CORRECTED}* clips"
+                if cuts == "corrected"
+                else "`test_cuts` is plain"
+            )
+            corpus.caveats.append(f"About 5% of MELD's test clips are cut wrongly, as {why}.")
         return corpus
 
 
@@ -119,6 +125,7 @@ def _read_split(
     corpus.utterances += [row for _, row in sorted(zip(numbers, rows, strict=True))]
     corpus.protocol.tables[path.name] = table.sha256
     corpus.notes += table.notes
+    corpus.caveats += table.caveats
     return sum(len(row.labels) == len(TASKS) for row in rows) == len(rows) == SIZES[split]
 
 

@@ -1,26 +1,47 @@
-"""MINE is published only as features, so it enters as a table with `.npz` files beside it."""
+"""MINE: posts with an emotion and several intents, which are published only as features."""
 
-from affectflow.pipeline.corpora.corpus import Corpus
-from affectflow.pipeline.corpora.readers.utterances import UtteranceTable
+import hashlib
+import json
+from pathlib import Path
+
+from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
+
+from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Utterance
+from affectflow.pipeline.corpora.readers.utterances import UtteranceTable, refuse_settings
+from affectflow.pipeline.errors import CorpusError
 
 SIZE = 20_168
 
 
+class Post(BaseModel, defer_build=True):
+    id: NonNegativeInt  # its row in each file of features
+    emotion: NonNegativeInt
+    goal: list[NonNegativeInt]
+
+
+def feature_files(path: Path) -> list[Path]:
+    """The files that make up a modality's features. MINE's authors add its images to its videos."""
+    if path.name.lower() == "video_feats_final.npy":
+        return [path, path.with_name("image_feats_final.npy")]
+    return [path]
+
+
 class Mine(UtteranceTable):
     how_to_get = (
-        "Get its features from https://github.com/yan9qu/CVPR25-MINE, and convert them to "
-        "utterances.csv and features/{text,audio,video}.npz as docs/corpora.md shows."
+        "Get its features from https://github.com/yan9qu/CVPR25-MINE, and put the files "
+        "*_new_update.json and *_feats_final.npy there."
     )
 
     def read(self) -> Corpus | None:
-        if (corpus := super().read()) is None:
+        if corpus := super().read():
+            corpus.caveats.append(
+                "Converted by its user from MINE's download; the split is not checked against the "
+                "paper's."
+            )
+        elif not (corpus := self._published()):
             return None
         if len(corpus.utterances) < SIZE:
             corpus.caveats.append(f"A subset: {len(corpus.utterances):,} of MINE's {SIZE:,} posts.")
-        corpus.caveats.append(
-            "Converted by its user from MINE's download; the split is not checked against the "
-            "paper's."
-        )
         for task, (names, _) in corpus.tasks.items():
             if all(name.isdecimal() for name in names):
                 corpus.notes.append(
@@ -28,3 +49,53 @@ class Mine(UtteranceTable):
                     f"{self.setting('labels')}."
                 )
         return corpus
+
+    def _published(self) -> Corpus | None:
+        paths = {s: path for s in SPLITS if (path := self.find(f"{s}_new_update.json"))}
+        if not paths:
+            return None
+        unused = ("columns", "sheets", "multilabel", "max_archive_gb")
+        refuse_settings(self, unused, "MINE's files are neither tables nor archives")
+        names = {kind: f"{kind}_feats_final.npy" for kind in ("text", "audio", "video")}
+        files = {kind: path for kind, name in names.items() if (path := self.find(name))}
+        lacking = [name for kind, name in names.items() if kind not in files]
+        absent = [f"{split}_new_update.json" for split in SPLITS if split not in paths]
+        absent += [str(f) for path in files.values() for f in feature_files(path) if not f.exists()]
+        if absent or not files:
+            raise CorpusError(f"{self.root} lacks {(absent + lacking)[0]}. {self.how_to_get}")
+        corpus = self.corpus(
+            row for split, path in paths.items() for row in self._posts(split, path)
+        )
+        corpus.features = files
+        corpus.protocol.tables = {
+            path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths.values()
+        }
+        if lacking:
+            corpus.caveats.append(f"This copy of MINE lacks {' and '.join(lacking)}.")
+        return corpus
+
+    def _posts(self, split: str, path: Path) -> list[Utterance]:
+        try:
+            posts = TypeAdapter(list[Post]).validate_python(json.loads(path.read_bytes()))
+        except ValueError as error:
+            why = str(error)
+            if isinstance(error, ValidationError):
+                first = error.errors()[0]
+                why = f"{first['msg']}, at {list(first['loc'])}"
+            raise CorpusError(
+                f"{path} is not a list of posts with a numeric `id`, an `emotion` and a list "
+                f"`goal` ({why}). Download it again."
+            ) from None
+        rows = []
+        for post in posts:
+            row = Utterance(str(post.id), split, "", "")
+            for task, codes in (("emotion", [post.emotion]), ("intent", sorted(set(post.goal)))):
+                names = self.settings.labels.get(task)
+                if names and max(codes, default=0) >= len(names):
+                    raise CorpusError(
+                        f"Post {post.id} in {path} has the `{task}` {max(codes)}, but "
+                        f"{self.setting('labels')} names only 0 to {len(names) - 1}. Add the rest."
+                    )
+                row.labels[task] = tuple(names[code] if names else str(code) for code in codes)
+            rows.append(row)
+        return rows

@@ -31,6 +31,6 @@ def stated_lengths(table: Table, start: str, end: str) -> list[float | None]:
     if unknown := lengths.count(None):
         table.notes.append(
             f"{table.path}: {unknown:,} row(s) state no usable length in {start} and {end} "
-            f"(first: row {table.rows[lengths.index(None)]})."
+            f"(first: {table.place(lengths.index(None))})."
         )
     return lengths

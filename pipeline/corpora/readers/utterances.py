@@ -3,30 +3,36 @@
 import hashlib
 import json
 import os
+import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import compress
 from pathlib import Path
 
-from affectflow.pipeline.corpora import cells
-from affectflow.pipeline.corpora.corpus import Corpus, Protocol, Utterance, by_dialogue
-from affectflow.pipeline.corpora.groups import assign_groups
+from affectflow.pipeline.corpora import cells, doubts
+from affectflow.pipeline.corpora.corpus import Corpus, Protocol, Utterance
 from affectflow.pipeline.corpora.labels import read_labels
 from affectflow.pipeline.corpora.reader import ColumnSettings, Reader, in_project
-from affectflow.pipeline.corpora.table import SUFFIXES, Table, read_table
-from affectflow.pipeline.errors import CorpusError
+from affectflow.pipeline.corpora.table import SUFFIXES, Table, header_key, read_table
+from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.items import Clip
 
 INPUTS = ("text", "audio", "video", "image")
 COLUMNS = ("id", "dialogue", "speaker", *INPUTS, "start", "end", "crop", "channel")
 DEFAULT_TASKS = ("emotion", "intent")
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+PERSON = re.compile(
+    r"(participant|subject|subj|person|actor|patient|client|child|student|respondent|interviewee"
+    r"|caller|user|author|talker|speaker|spk)s?(id|no|nr|num|number|name|code)?|pid|ppt"
+)
 
 
 class TableSettings(ColumnSettings):
     table: str | None = None  # its file name, if that is not utterances.csv
+    sheets: list[str] = []  # those to read of a workbook; by default all with the table's columns
+    multilabel: list[str] = []  # the tasks in which a row may have several labels, however rarely
 
 
 class UtteranceTable(Reader):
@@ -40,9 +46,13 @@ class UtteranceTable(Reader):
         path = self._table()
         if path is None:
             return None
+        foreign = type(self.settings).model_fields.keys() - TableSettings.model_fields.keys()
+        refuse_settings(self, foreign, f"{path} gives its split in a `split` column")
+        refuse_settings(self, ["max_archive_gb"], f"{path} is not an archive")
         chosen = self.settings.tasks or ()
         optional = (*COLUMNS, "split", "group", *(() if chosen else DEFAULT_TASKS))
-        table = read_table(path, chosen, optional, self.settings.columns, typed_by_hand=True)
+        headers, sheets = self.settings.columns, self.settings.sheets
+        table = read_table(path, chosen, optional, headers, sheets, typed_by_hand=True)
         features = {
             modality: file
             for modality in ("text", "audio", "video")
@@ -64,19 +74,21 @@ class UtteranceTable(Reader):
                 f"{self.setting('tasks')}."
             )
         tasks = read_labels(self, table, rows, dict.fromkeys(names))
-        splits = table.parse("split", cells.split, cells.SPLIT_REMEDY)
-        for row, split, group in zip(rows, splits, table["group"], strict=True):
+        for row, split, group in zip(rows, _splits(table), _names(table, "group"), strict=True):
             row.split, row.group = split, group
+        people = _take_people(table, rows)
         _separate_splits(table, rows)
-        featured = {id_ for file in features.values() for id_ in _feature_ids(table, file)}
-        rows = _without_empty(table, rows, featured)
-        notes = table.notes + assign_groups(rows)
+        doubts.check_sheets(table, rows)
+        if not features:
+            doubts.check_repeats(table, rows)
+        featured = {id_ for file in features.values() for id_ in _feature_ids(table, rows, file)}
+        rows = _in_spoken_order(table, rows, _filled(table, rows, featured))
         if table.unused:
-            notes.append(f"{path}: columns not used: {', '.join(table.unused)}.")
+            table.notes.append(f"{path}: columns not used: {', '.join(table.unused)}.")
         protocol = Protocol(tables={path.name: table.sha256})
-        return Corpus(
-            self.name, path.parent, by_dialogue(rows), tasks, features, protocol, [], notes
-        )
+        corpus = Corpus(self.name, path.parent, rows, tasks, features, protocol, people=people)
+        corpus.caveats, corpus.notes = table.caveats, table.notes
+        return corpus
 
     def _table(self) -> Path | None:
         if self.settings.table:
@@ -92,17 +104,31 @@ class UtteranceTable(Reader):
         return tables[0] if tables else None
 
 
+def refuse_settings(reader: Reader, keys: Iterable[str], reason: str) -> None:
+    """Some readers take two layouts, and a setting for the other one would have no effect."""
+    if given := reader.settings.model_dump(include=set(keys), exclude_defaults=True):
+        raise SettingsError(f"{reader.setting(min(given))} has no effect: {reason}. Remove it.")
+
+
 def tables_in(folder: Path) -> list[Path]:
     names = {f"utterances{suffix}" for suffix in SUFFIXES}
     return sorted(path for path in folder.glob("*") if path.name.lower() in names)
 
 
-def read_rows(table: Path) -> list[Utterance]:
-    """Read a table's inputs alone, for prediction. Every row is in the test split."""
+def read_rows(table: Path, notes: list[str] | None = None) -> list[Utterance]:
+    """Read a table's inputs alone, for prediction, and add what is doubtful in it to `notes`.
+
+    Every row is in the test split.
+    """
     found = read_table(in_project(table), (), COLUMNS, typed_by_hand=True)
     if not any(table.parent.glob("features/*.npz")):
         _require_input(found)
-    return by_dialogue(_rows(found))
+    rows = _rows(found)
+    doubts.check_sheets(found, rows)
+    rows = _in_spoken_order(found, rows, [True] * len(rows))
+    if notes is not None:
+        notes += found.caveats
+    return rows
 
 
 def _require_input(table: Table) -> None:
@@ -113,14 +139,14 @@ def _require_input(table: Table) -> None:
         )
 
 
-def _feature_ids(table: Table, file: Path) -> list[str]:
+def _feature_ids(table: Table, rows: Sequence[Utterance], file: Path) -> list[str]:
     from affectflow.pipeline.corpora.npz import read_ids
 
-    ids, known = read_ids(file), set(table["id"])
+    ids, known = read_ids(file), {row.id for row in rows}
     if strays := [id_ for id_ in ids if id_ not in known]:
         message = (
             f"{len(strays):,} of the {len(ids):,} ids in {file} are not in {table.path} "
-            f"(first: {strays[0]!r}; the table starts with {table['id'][0]!r})."
+            f"(first: {strays[0]!r}; the table starts with {rows[0].id!r})."
         )
         if len(strays) == len(ids):
             raise CorpusError(f"{message} Spell the ids alike in both files.")
@@ -128,18 +154,92 @@ def _feature_ids(table: Table, file: Path) -> list[str]:
     return ids
 
 
-def _without_empty(table: Table, rows: list[Utterance], featured: set[str]) -> list[Utterance]:
+def _filled(table: Table, rows: list[Utterance], featured: set[str]) -> list[bool]:
     """A row with neither input nor label, such as a total or a line of units, is no utterance."""
     filled = [any((r.text, r.audio, r.video, r.labels, r.id in featured)) for r in rows]
     if not all(filled):
         table.notes.append(
             f"{table.path}: {filled.count(False):,} row(s) with no input and no label are skipped "
-            f"(first: row {table.rows[filled.index(False)]})."
+            f"(first: {table.place(filled.index(False))})."
         )
-    return list(compress(rows, filled))
+    return filled
+
+
+def _in_spoken_order(table: Table, rows: list[Utterance], kept: list[bool]) -> list[Utterance]:
+    """Gather each dialogue's rows, and sort them by `start` where they are all on one clock."""
+    dialogues = defaultdict(list)
+    for i in compress(range(len(rows)), kept):
+        dialogues[rows[i].dialogue].append(i)
+    starts = [start if end is None else start or 0.0 for start, end in cells.read_spans(table)]
+    recordings = [clip and clip.path for clip in (row.audio or row.video for row in rows)]
+    mended, unclear = [], []
+    for turns in dialogues.values():
+        latest: dict[str | None, float] = {}
+        early = []
+        for i in turns:
+            if (start := starts[i]) is not None:
+                if start < latest.get(recordings[i], 0):
+                    early.append((i, table["start"][i]))
+                latest[recordings[i]] = start
+        if early and len(latest) == 1 and all(starts[i] is not None for i in turns):
+            turns.sort(key=lambda i: starts[i] or 0)
+            mended += early
+        else:
+            unclear += early
+    if mended:
+        table.notes.append(
+            f"{table.path}: `start` runs backwards at {len(mended):,} row(s) (first: "
+            f"{table.place(mended[0][0])}), so their dialogues are sorted by it."
+        )
+    table.warn(
+        unclear,
+        "a `start` before that of an earlier row of its dialogue",
+        "The table's order is kept, since the dialogue has several recordings or rows without a "
+        "time. Put its rows in spoken order.",
+    )
+    return [rows[i] for turns in dialogues.values() for i in turns]
+
+
+def _splits(table: Table) -> list[str]:
+    """A row's `split`, or else the one that its sheet is named after."""
+    splits = table.parse("split", cells.split, cells.SPLIT_REMEDY)
+    if not table.sheets or all(splits):
+        return splits
+    named = {}
+    for sheet in dict.fromkeys(table.sheets):
+        found = {cells.SPLIT_NAMES.get(word) for word in re.findall("[a-z]+", sheet.lower())}
+        named[sheet] = min(filter(None, found)) if len(found - {None}) == 1 else ""
+    if any(named.values()) and not all(named.values()):
+        raise CorpusError(
+            f"Only some sheets of {table.path} are named after a split ({', '.join(named)}). Fill "
+            "in a `split` column, or list the sheets to read in the corpus's `sheets` setting."
+        )
+    return [split or named[sheet] for split, sheet in zip(splits, table.sheets, strict=True)]
+
+
+def _take_people(table: Table, rows: Sequence[Utterance]) -> dict[str, dict[str, str]]:
+    """The other columns whose headers say that they name people, each by id."""
+    people = {}
+    for header in [header for header in table.unused if PERSON.fullmatch(header_key(header))]:
+        names = cells.one_spelling(table.unused.pop(header))
+        people[header] = {row.id: name for row, name in zip(rows, names, strict=True) if name}
+        table.notes.append(f"{table.path}: the column `{header}` is taken to name people.")
+    return people
+
+
+def _names(table: Table, column: str) -> list[str]:
+    names = cells.one_spelling(table[column])
+    pairs = dict(zip(table[column], names, strict=True))
+    if changed := [f"{cell!r} as {name or 'none'}" for cell, name in pairs.items() if cell != name]:
+        table.notes.append(
+            f"{table.path}: {len(changed):,} spelling(s) of `{column}` are read as another or as "
+            f"none ({', '.join(changed[:5])})."
+        )
+    return names
 
 
 def _rows(table: Table) -> list[Utterance]:
+    doubts.check_cells(table)
     locate = _locator(table.path.parent)
     audios, videos, images = ([locate(cell) for cell in table[column]] for column in INPUTS[1:])
     spans = cells.read_spans(table)
@@ -149,7 +249,7 @@ def _rows(table: Table) -> list[Utterance]:
         "Use left, right, or a box `left top right bottom` in fractions from 0 to 1.",
     )
     channels = table.parse("channel", cells.channel, "Use left, right, or a number from 0.")
-    speakers, texts, dialogues = table["speaker"], table["text"], table["dialogue"]
+    speakers, texts, dialogues = _names(table, "speaker"), table["text"], _names(table, "dialogue")
     named = set(dialogues)
 
     rows = []
@@ -172,6 +272,8 @@ def _ids(table: Table, parts: Sequence[object]) -> list[str]:
     columns = [table["dialogue"], table["speaker"], table["text"]]
     columns += [[_tidy_path(cell) for cell in table[column]] for column in INPUTS[1:]]
     ids = list(table["id"])
+    if all(re.fullmatch(r"(\d+\.0)?", id_) for id_ in ids):  # integers, as pandas may write them
+        ids = [id_.removesuffix(".0") for id_ in ids]
     repeats: Counter[str] = Counter()
     for index, id_ in enumerate(ids):
         if not id_:
@@ -179,7 +281,9 @@ def _ids(table: Table, parts: Sequence[object]) -> list[str]:
             digest = "u" + hashlib.sha256(inputs.encode()).hexdigest()[:12]
             repeats[digest] += 1
             ids[index] = digest if repeats[digest] == 1 else f"{digest}-{repeats[digest]}"
-    table.require_unique(ids, "Give each row its own id, or delete the `id` column.")
+    table.require_unique(
+        ids, f"Give each utterance its own id, or delete the `id` column. {doubts.RATERS}"
+    )
     return ids
 
 

@@ -1,0 +1,81 @@
+"""Finds the habits of hand-made tables that would be misread: a refusal, or else a caveat."""
+
+import re
+from collections.abc import Sequence
+
+from affectflow.pipeline.corpora import cells
+from affectflow.pipeline.corpora.corpus import Utterance
+from affectflow.pipeline.corpora.table import Table, header_key
+
+RATER = re.compile(r"rater|annotator|coder|judge|worker|labell?er|evaluator|listener")
+RATERS = "Several ratings of one utterance cannot be read: merge them into one row and label."
+
+
+def check_cells(table: Table) -> None:
+    for name, column in table.columns.items():
+        errors = [(i, x) for i, x in enumerate(column) if cells.SPREADSHEET_ERROR.fullmatch(x)]
+        report = table.warn if name == "text" else table.refuse
+        report(errors, f"a spreadsheet's error as its `{name}`", "Put the value in its place.")
+    dialogues = table["dialogue"]
+    inputs = (table[name] for name in ("id", "text", "audio", "video", "image", "start"))
+    # A row that shares the dialogue of the one above already stays with it.
+    apart = [
+        any(filled) and (not name or name != dialogues[i - 1])
+        for i, (name, *filled) in enumerate(zip(dialogues, *inputs, strict=True))
+    ]
+    timed = [
+        bool(start) and not (audio or video)
+        for start, audio, video in zip(table["start"], table["audio"], table["video"], strict=True)
+    ]
+    for name in ("dialogue", "group", "speaker", "audio", "video"):
+        _check_filled_down(table, name, timed if name in ("audio", "video") else apart)
+
+
+def _check_filled_down(table: Table, name: str, needs_it: Sequence[bool]) -> None:
+    """People often write a value once, and mean it for the empty cells below."""
+    column = table[name]
+    gaps = [need and not cell for cell, need in zip(column, needs_it, strict=True)]
+    followed = list(zip(column, [*gaps[1:], False], strict=True))
+    values = set(column) - {""}
+    once = values - {cell for cell, gap in followed if not gap}
+    report = table.refuse if 2 * len(once) >= len(values) else table.warn
+    report(
+        [(i, cell) for i, cell in enumerate(column) if cell in once],
+        f"a value of `{name}` that may be meant for the empty cells below it too",
+        "Repeat it on each of its rows, or write NA where a row has none.",
+    )
+
+
+def check_sheets(table: Table, rows: Sequence[Utterance]) -> None:
+    first: dict[str, str] = {}
+    table.warn(
+        [
+            (i, row.dialogue)
+            for i, (row, sheet) in enumerate(zip(rows, table.sheets, strict=False))
+            if first.setdefault(row.dialogue, sheet) != sheet
+        ],
+        "a dialogue that began on an earlier sheet, and is read as going on",
+        "If it is another dialogue, give it a name of its own.",
+    )
+
+
+def check_repeats(table: Table, rows: Sequence[Utterance]) -> None:
+    """A row for each rater multiplies the corpus. The same few words, said twice, are no fault."""
+    raters = [column for name, column in table.unused.items() if RATER.search(header_key(name))]
+    raters += [table.sheets] if table.sheets and not any(row.split for row in rows) else []
+    first: dict[object, int] = {}
+    repeats = []
+    for i, row in enumerate(rows):
+        dialogue = table["dialogue"][i] and row.dialogue
+        said = (dialogue, row.speaker, row.text, row.audio, row.video, table["start"][i])
+        if row.labels and (earlier := first.setdefault(said, i)) != i:
+            repeats.append((i, earlier))
+    common = 3 * len(repeats) >= len(repeats) + len(first)
+    placed = [(i, j) for i, j in repeats if rows[i].audio or rows[i].video or table["start"][i]]
+    repeats = repeats if common else placed
+    rated = any(column[i] != column[j] for column in raters for i, j in repeats)
+    disputed = common and any(rows[i].labels != rows[j].labels for i, j in placed)
+    cases = [(i, f"as in {table.place(j)}") for i, j in repeats]
+    if rated or disputed:
+        table.refuse(cases, "the inputs of an earlier row, like another rater's", RATERS)
+    table.warn(cases, "the inputs of an earlier row", f"Each counts as an utterance. {RATERS}")
