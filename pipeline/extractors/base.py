@@ -57,6 +57,10 @@ class Extractor:
         """Write what `fit` learnt. From then on, `load` gets this folder as its `weights`."""
         raise NotImplementedError(f"{type(self).__name__} has `fit`, so it needs `save` too")
 
+    def unread_setting(self) -> str | None:
+        """A message, if the loaded weights leave a setting without effect. The workflow stops."""
+        return None
+
     def __call__(self, inputs: Sequence[Any]) -> list[Item]:
         """Features as they are stored. An input that is `Missing` stays so."""
         present = [item for item in inputs if not isinstance(item, Missing)]

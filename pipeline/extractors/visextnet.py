@@ -37,6 +37,14 @@ class VisExtNet(Extractor):
         )
         self.batcher = Batcher(16, self.runtime.device)
 
+    def unread_setting(self) -> str | None:
+        settings, size = self.settings, getattr(self.backbone, "size", None)
+        if settings.changed("face_size") and settings.face_size not in (None, size):
+            return "These weights have their own input size. Set `face_size` to null."
+        if settings.architecture and not size:
+            return "These weights are a transformers model. Set `architecture` to null."
+        return None
+
     def encode(self, inputs: list[tuple[list[np.ndarray], np.ndarray]]) -> list[np.ndarray]:
         chosen = [self.choose(boxes) for _, boxes in inputs]
         faces = [

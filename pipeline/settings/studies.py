@@ -101,7 +101,7 @@ def check_models(studies: dict[str, Any], models: Iterable[str]) -> None:
 
 def by_path(sweeps: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """A sweep is named by its setting's dotted path, which was read as nested keys."""
-    found = {}
+    found: dict[str, Any] = {}
     for key, entry in sweeps.items():
         nested = isinstance(entry, dict) and any(isinstance(v, dict) for v in entry.values())
         found |= by_path(entry, f"{prefix}{key}.") if nested else {prefix + key: entry}
