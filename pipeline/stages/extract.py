@@ -72,6 +72,8 @@ class ExtractorSpec(ClassSpec):
         runtime = Runtime(self.precision, job.device, job.threads, job.checkpoints / "fit.pt")
         extractor = build(card, named, runtime)
         check_declared(named, type(extractor))
+        if message := extractor.unread_setting():
+            raise SettingsError(message)
         return extractor, card
 
 

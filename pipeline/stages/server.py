@@ -59,6 +59,11 @@ def explain(error: Exception) -> str:
         return f"{path} was damaged and is now deleted. Run the same command again."
     if isinstance(error, UserError):
         return str(error)
+    if type(error).__name__ == "OutOfMemoryError":  # PyTorch's
+        return (
+            "the GPU ran out of memory. Lower the model's `batch_size` or the extractor's "
+            "`batch_tokens`, free the GPU, or use `--config size=small`."
+        )
     text = "".join(traceback.format_exception(error))
     if any(os.strerror(code) in text for code in (errno.ENOSPC, errno.EDQUOT)):
         return "the disk is full. Free some space, then run the same command again."

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from affectflow.models.settings import MODALITIES, Modality, Training
 from affectflow.pipeline.cache.libraries import recorded_versions
 from affectflow.pipeline.classes import UserClass
-from affectflow.pipeline.compute.machine import usable_cores
+from affectflow.pipeline.compute.machine import is_exclusive, usable_cores
 from affectflow.pipeline.compute.runtime import Runtime, keep_plans
 from affectflow.pipeline.compute.workers import map_in_order
 from affectflow.pipeline.corpora.corpus import Example, LabelSet
@@ -122,7 +122,8 @@ class Train(ClassSpec):
             print(f"{title}: kept epoch {model.card.epoch} of {len(history)}")
 
         left = [seed for seed in self.seeds if not (unfinished / f"seed{seed}").exists()]
-        list(map_in_order(train, left, workers_for(len(left), job.threads)))
+        workers = 1 if is_exclusive(job.device) else workers_for(len(left), job.threads)
+        list(map_in_order(train, left, workers))
         with replacing(job.output) as draft:
             for name in (f"seed{seed}" for seed in self.seeds):
                 shutil.copytree(unfinished / name, draft / name, copy_function=link)
