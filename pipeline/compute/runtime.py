@@ -11,10 +11,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from affectflow.pipeline.compute import machine
 from affectflow.pipeline.errors import UserError
 
 if TYPE_CHECKING:
@@ -40,12 +41,17 @@ class Runtime:
             return False
         import torch
 
-        if self.request == "cuda" and not torch.cuda.is_available():
+        problem = machine.gpu_problem()
+        usable = not problem and torch.cuda.is_available()
+        if self.request == "cuda" and not usable:
+            cause = problem or "PyTorch finds none. Check the driver and CUDA_VISIBLE_DEVICES."
             raise UserError(
-                "This job was to run on a GPU, but PyTorch finds none. Check the driver and "
-                "CUDA_VISIBLE_DEVICES, or run with `--config device=cpu`."
+                f"This job was to run on a GPU. {cause} To do without one, run with "
+                "`--config device=cpu`."
             )
-        return torch.cuda.is_available()
+        if problem:
+            machine.tell(problem)
+        return usable
 
     @cached_property
     def device(self) -> "torch.device":
@@ -53,10 +59,8 @@ class Runtime:
 
         if not self.on_gpu:
             return torch.device("cpu")
-        gpus = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
-        places = {str(gpu.uuid): max(1, gpu.total_memory // BYTES_PER_GPU_JOB) for gpu in gpus}
-        folder = Path(tempfile.gettempdir(), f"affectflow-gpus-{os.getuid()}")
-        index, self._place = claim(places, folder)
+        exclusive = machine.is_exclusive(self.request)
+        index, self._place = claim_whole_gpu(os.getpid()) if exclusive else claim_gpu()
         self._switches.enter_context(gpu_switches(index))
         return torch.device("cuda", index)
 
@@ -77,7 +81,8 @@ class Runtime:
             import torch
 
             torch.cuda.empty_cache()
-            self._place.release()
+            if not machine.is_exclusive(self.request):
+                self._place.release()
 
     @contextmanager
     def borrowing(self) -> Iterator[None]:
@@ -137,6 +142,27 @@ def prepare_process() -> None:
 def keep_plans(count: int) -> None:
     """How many shapes oneDNN keeps a compiled kernel for. It reads this at its first product."""
     os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = os.environ["LRU_CACHE_CAPACITY"] = str(count)
+
+
+def claim_gpu(most_jobs: int = sys.maxsize) -> tuple[int, Any]:
+    import torch
+
+    places = {}
+    for gpu in map(torch.cuda.get_device_properties, range(torch.cuda.device_count())):
+        jobs = min(max(1, gpu.total_memory // BYTES_PER_GPU_JOB), most_jobs)
+        places[str(gpu.uuid)] = jobs if machine.has_kernels(gpu.major + gpu.minor / 10) else 0
+    if not any(places.values()):
+        raise UserError(
+            f"The GPUs in CUDA_VISIBLE_DEVICES are too old for this PyTorch. Name another, or "
+            f"install {machine.OLDER_WHEEL}."
+        )
+    return claim(places, Path(tempfile.gettempdir(), f"affectflow-gpus-{os.getuid()}"))
+
+
+@cache
+def claim_whole_gpu(process: int) -> tuple[int, Any]:
+    """A GPU in Exclusive Process mode is taken until the process ends, and so is its place."""
+    return claim_gpu(most_jobs=1)
 
 
 def claim(places: dict[str, int], folder: Path) -> tuple[int, Any]:
