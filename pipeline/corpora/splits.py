@@ -6,8 +6,9 @@ import io
 import shutil
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import mean, median
 
 from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Draw, Utterance
@@ -40,18 +41,18 @@ def complete(corpus: Corpus, seed: int) -> None:
         row.split = split if split in targets else ""
     divided = _undo_divided(pool)
     _inherit([row for row in pool if not row.split], pool)
-    _draw(pool, targets, seed)
+    weights = _weights(pool)
+    _draw(pool, weights, targets, seed)
     if empty := [split for split in SPLITS if all(row.split != split for row in rows)]:
         raise CorpusError(
             f"No {empty[0]} split can be drawn for {corpus.root}: its labelled rows form "
-            f"{len({row.group for row in pool if row.labels})} group(s) that must stay whole. "
+            f"{len(weights)} group(s) that must stay whole. "
             "Add a `split` column, or a `group` column with more groups"
             + (f", or delete {path} to draw anew." if saved else ".")
         )
     # A group without labels waits in train, and is dealt once it has some.
-    dealt = {row.group for row in pool if row.labels}
     drawn = saved | {
-        (seed, row.id): row.split for row in pool if row.group in dealt or (seed, row.id) in saved
+        (seed, row.id): row.split for row in pool if row.group in weights or (seed, row.id) in saved
     }
     if drawn != saved:
         corpus.unsaved = Draw(drawn)
@@ -65,11 +66,12 @@ def complete(corpus: Corpus, seed: int) -> None:
     corpus.caveats.append(
         f"Drawn split ({', '.join(targets)}; seed {seed}), not comparable with published figures."
     )
-    counts = Counter(split for _, split in {(row.group, row.split) for row in pool if row.labels})
+    loads = _loads(pool, weights)
     for split in held_out:
-        if 2 * (counts[split] + 1) < len(dealt) * SHARES[split] / sum(SHARES[s] for s in targets):
+        due = sum(weights.values()) * SHARES[split] / sum(SHARES[s] for s in targets)
+        if 2 * (loads[split] + 1) < due:
             corpus.caveats.append(
-                f"The saved split gives {split} only {counts[split]:,} of the {len(dealt):,} "
+                f"The saved split gives {split} only {loads[split]:,.0f} of the {len(weights):,} "
                 f"labelled groups. Delete {path} to draw anew."
             )
 
@@ -135,30 +137,35 @@ def _inherit(rows: Sequence[Utterance], others: Sequence[Utterance]) -> None:
         row.split = of_dialogue.get(row.dialogue) or of_group.get(row.group, "")
 
 
-def _draw(pool: Sequence[Utterance], targets: Sequence[str], seed: int) -> None:
+def _weights(pool: Sequence[Utterance]) -> dict[str, float]:
+    """Each group with labels counts as one, and an outsize one as so many of the others."""
+    if not (sizes := Counter(row.group for row in pool if row.labels)):
+        return {}
+    most = min(sizes.total() / 2, max(sizes.total() / 10, 5 * median(sizes.values())))
+    usual = mean([size for size in sizes.values() if size <= most] or [sizes.total()])
+    return {group: size / usual if size > most else 1 for group, size in sizes.items()}
+
+
+def _loads(pool: Sequence[Utterance], weights: Mapping[str, float]) -> dict[str, float]:
+    placed = sorted({(row.group, row.split) for row in pool if row.labels})
+    return {split: sum(weights[group] for group, s in placed if s == split) for split in SPLITS}
+
+
+def _draw(
+    pool: Sequence[Utterance], weights: Mapping[str, float], targets: Sequence[str], seed: int
+) -> None:
     """Deal out the groups without a split, each to the split that is furthest below its share."""
-    sizes = Counter(row.group for row in pool)
-    # A group that holds most of the rows counts as so many of the others.
-    weights = {
-        group: size * (len(sizes) - 1) / (len(pool) - size) if size < len(pool) < 2 * size else 1
-        for group, size in sizes.items()
-    }
-    counts = defaultdict[str, float](float)
-    for group, split in sorted({(row.group, row.split) for row in pool if row.labels}):
-        counts[split] += weights[group]
-    groups = defaultdict(list)
+    loads, groups = _loads(pool, weights), defaultdict(list)
     for row in pool:
         if not row.split:
             groups[row.group].append(row)
             row.split = "train"  # where a group without labels stays
-    labelled = [group for group, rows in groups.items() if any(row.labels for row in rows)]
-    # The first group dealt goes to train, as one that holds most of the rows must.
-    labelled.sort(key=lambda group: (2 * len(groups[group]) <= len(pool), _rank(seed, group)))
+    labelled = sorted(groups.keys() & weights, key=lambda g: (-weights[g], _rank(seed, g)))
     for dealt, group in enumerate(labelled):
-        empty = [split for split in targets if not counts[split]]
+        empty = [split for split in targets if not loads[split]]
         choices = empty if len(empty) >= len(labelled) - dealt else targets
-        split = min(choices, key=lambda split: (counts[split] + 0.5) / SHARES[split])
-        counts[split] += weights[group]
+        split = min(choices, key=lambda split: (loads[split] + weights[group] / 2) / SHARES[split])
+        loads[split] += weights[group]
         for row in groups[group]:
             row.split = split
 

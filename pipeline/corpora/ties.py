@@ -13,8 +13,9 @@ from xxhash import xxh3_128_hexdigest
 from affectflow.pipeline.cache.contents import Contents
 from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import Corpus, Kind, Tie, Utterance
+from affectflow.pipeline.corpora.readers.mine import feature_files
 from affectflow.pipeline.errors import CorpusError
-from affectflow.pipeline.files import Record
+from affectflow.pipeline.files import Record, digest
 
 LONG_TEXT = 20  # letters. Strangers often say a shorter text alike, and seldom a longer one
 RARE = 3  # times that a short text may occur, and still be taken for a copy
@@ -89,14 +90,15 @@ class Twins(Record):
 
 def _twin_features(path: Path, contents: Contents) -> dict[str, str]:
     """The answer is kept, since such a file can take seconds to read."""
-    memo = contents.memo.with_name(f"twins-{contents.of(path)}.json")
+    files = contents.of_files(map(str, feature_files(path)))
+    memo = contents.memo.with_name(f"twins-{digest(list(files.values()))}.json")
     with suppress(OSError, ValueError):
         return Twins.read(memo).hashes
     from affectflow.pipeline.corpora.npz import read_features
 
     try:
         hashes = {i: xxh3_128_hexdigest(x.tobytes()) for i, x in read_features(path).items()}
-    except CorpusError:  # the job that needs the file explains its fault
+    except (CorpusError, OSError):  # the job that needs the file explains its fault
         return {}
     uses = Counter(hashes.values())
     twins = Twins(hashes={id_: found for id_, found in hashes.items() if uses[found] > 1})

@@ -14,7 +14,7 @@ import numpy as np
 from affectflow.models.base import Model
 from affectflow.models.settings import Modality
 from affectflow.pipeline.classes import UserClass
-from affectflow.pipeline.compute.machine import has_bf16, usable_cores
+from affectflow.pipeline.compute.machine import gpu_problem, has_bf16, usable_cores
 from affectflow.pipeline.compute.progress import progress
 from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.corpora.corpus import Utterance
@@ -261,7 +261,9 @@ def runtime_for(device: str, threads: int | None, precision: str = "fp32") -> Ru
         raise UserError(f"`threads` is {threads}. Give 1 or more.")
     runtime = Runtime(precision, "auto" if device == "cuda" else device, threads or usable_cores())
     if device == "cuda" and not runtime.on_gpu:
-        raise UserError("PyTorch finds no GPU. Check the driver, or use the device `cpu`.")
+        raise UserError(
+            gpu_problem() or "PyTorch finds no GPU. Check the driver, or use the device `cpu`."
+        )
     return runtime
 
 

@@ -35,6 +35,14 @@ def test_a_draw_has_the_sizes_of_mceius_paper():
     assert Counter(drawn(build([1] * 4013)).values()) == {"train": 2807, "dev": 400, "test": 806}
 
 
+@pytest.mark.parametrize("large", [[60], [45], [30, 25]])
+def test_outsize_groups_leave_dev_and_test_their_shares(large):
+    for seed in range(10):
+        corpus = build(large + [1] * (100 - sum(large)))
+        assert Counter(drawn(corpus, seed).values()) == {"train": 70, "dev": 10, "test": 20}
+        assert len(corpus.caveats) == 1
+
+
 @quick
 @given(group_sizes, st.lists(st.integers(1, 6), max_size=8))
 def test_a_draw_keeps_groups_whole_and_new_rows_move_no_old_one(sizes, more):
