@@ -56,7 +56,8 @@ TARGETS = {
 EXTRACTORS = ["opensmile", *NEURAL]
 # Reads the libraries from a cold disk, which the side that runs first would otherwise pay for.
 WARM_UP = """
-import sys, av, facenet_pytorch, h5py, opensmile, snakemake.cli, soxr, torch, torch._dynamo
+import sys, av, facenet_pytorch, h5py, opensmile, snakemake.cli, torch, torch._dynamo
+from librosa import resample
 for dtype in (torch.float32, torch.bfloat16) if sys.argv[1] == "cuda" else ():
     x = torch.ones(8, 8, 8, device="cuda", dtype=dtype)
     for layer in (torch.nn.Linear(8, 8), torch.nn.Conv2d(8, 8, 3), torch.nn.RNN(8, 8)):

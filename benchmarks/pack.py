@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import tomllib
 from importlib import metadata
 from pathlib import Path
 
@@ -20,24 +21,26 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 ARCHIVE = Path(__file__).resolve().with_name("offline.tar.gz")
+PROJECT = tomllib.loads(ARCHIVE.parents[1].joinpath("pyproject.toml").read_text("utf-8"))["project"]
 # The machine must have these, with whatever they require.
 PRESENT = {
-    "attrs", "filelock", "h5py", "huggingface-hub", "jinja2", "matplotlib", "numpy", "packaging",
-    "pandas", "pillow", "psutil", "pyarrow", "pyyaml", "requests", "safetensors", "scipy", "timm",
-    "torch", "torchvision", "tqdm", "transformers", "xxhash",
+    "attrs", "filelock", "h5py", "huggingface-hub", "jinja2", "joblib", "matplotlib", "msgpack",
+    "numba", "numpy", "packaging", "pandas", "pillow", "psutil", "pyarrow", "pyyaml", "requests",
+    "safetensors", "scikit-learn", "scipy", "timm", "torch", "torchvision", "tqdm", "transformers",
+    "xxhash",
 }  # fmt: skip
 PLATFORMS = ["manylinux_2_28_x86_64", "manylinux_2_17_x86_64", "manylinux2014_x86_64"]
 
 
 def lacking(python):
-    found, waiting = {}, ["affectflow"]
+    found, waiting = {}, list(PROJECT["dependencies"])
     while waiting:
-        for needed in map(Requirement, metadata.requires(waiting.pop()) or []):
-            name = canonicalize_name(needed.name)
-            applies = not needed.marker or needed.marker.evaluate({"python_version": python})
-            if applies and name not in PRESENT and name not in found:
-                found[name] = metadata.version(name)
-                waiting.append(name)
+        needed = Requirement(waiting.pop())
+        name = canonicalize_name(needed.name)
+        applies = not needed.marker or needed.marker.evaluate({"python_version": python})
+        if applies and name not in PRESENT and name not in found:
+            found[name] = metadata.version(name)
+            waiting += metadata.requires(name) or []
     return [f"{name}=={version}" for name, version in found.items()]
 
 
