@@ -54,10 +54,11 @@ TARGETS = {
     SAME_FACES: None,
 }
 EXTRACTORS = ["opensmile", *NEURAL]
-# Reads the libraries from a cold disk, which the side that runs first would otherwise pay for.
+# The side that runs first must not pay for a cold disk, or for what librosa compiles on first use.
 WARM_UP = """
 import sys, av, facenet_pytorch, h5py, opensmile, snakemake.cli, torch, torch._dynamo
-from librosa import resample
+import librosa
+librosa.resample(torch.zeros(480).numpy(), orig_sr=48_000, target_sr=16_000)
 for dtype in (torch.float32, torch.bfloat16) if sys.argv[1] == "cuda" else ():
     x = torch.ones(8, 8, 8, device="cuda", dtype=dtype)
     for layer in (torch.nn.Linear(8, 8), torch.nn.Conv2d(8, 8, 3), torch.nn.RNN(8, 8)):
