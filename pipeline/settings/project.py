@@ -209,7 +209,8 @@ def check_corpus_name(name: str, settings: CorpusSettings) -> None:
     if settings.path or getattr(settings, "code", None):  # it needs no folder
         meant = [folder for folder in folders if folder.lower() == name.lower()]
     else:
-        known = {other.lower(): other for other in [*READERS, *folders]}
+        numbers = re.findall(r"\d+", name)  # study2 is no misspelling of study1
+        known = {o.lower(): o for o in [*READERS, *folders] if re.findall(r"\d+", o) == numbers}
         meant = [known[near] for near in difflib.get_close_matches(name.lower(), known, 1, 0.8)]
         if not meant:
             note(f"`corpora.{name}` applies to nothing: it has no `path`, and no raw/{name}.")

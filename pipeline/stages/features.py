@@ -95,7 +95,7 @@ def plan(planner: Planner, corpus: str, extractor: str) -> Job:
         max_unreadable=p.settings.max_unreadable,
         split=split_hash(p.splits[0]) if found.fitted else None,
     )
-    return p.add(spec, extractor, extractor)
+    return p.add(spec, extractor, f"publishing {extractor}")
 
 
 def extractor_settings(p: CorpusPlanner, name: str) -> dict[str, Any]:

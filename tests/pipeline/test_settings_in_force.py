@@ -213,3 +213,10 @@ def test_the_papers_recipes_inherit_no_tuning():
     )
     for name in ("roberta-window", "visextnet-101"):
         assert tuned.extractor(name) == plain.extractor(name)
+
+
+def test_a_numbered_corpus_that_is_not_there_yet_stops_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "raw/study1").mkdir(parents=True)
+    assert Project(values={"corpora": {"study2": {"folds": 3}}}).of("study1").folds == 0
+    assert "`corpora.study2` applies to nothing" in capsys.readouterr().err
