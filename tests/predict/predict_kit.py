@@ -29,7 +29,8 @@ ANA: Stop that now
 
 def talk(path, sound=True, faces=True):
     """Three seconds, with a mood each."""
-    pictures = [face(MANNERS[m], 0, 0) if faces else Image.new("RGB", (96, 96)) for m in MOODS]
+    wall = Image.linear_gradient("L").resize((96, 96)).convert("RGB")  # a flat picture is absent
+    pictures = [face(MANNERS[m], 0, 0) if faces else wall for m in MOODS]
     frames = [] if path.suffix == ".wav" else [p for p in pictures for _ in range(5)]
     samples = np.concatenate([voice(MANNERS[mood], 1.0) for mood in MOODS])
     write_media(path, frames, samples if sound else None)
