@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from affectflow.pipeline.corpora.table import Table
+from affectflow.pipeline.corpora.table import Table, header_key
 
 # What R, pandas, databases and spreadsheets write for an empty cell. Text is never read this way.
 PLACEHOLDERS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "-", "–", "—"})
@@ -50,6 +50,11 @@ def one_spelling(names: Sequence[str]) -> list[str]:
     return [spelt[name] for name in names]
 
 
+def exact_name(cell: str) -> str:
+    """For names that may be generated, such as `aB3x` and `Ab3X`. Only a placeholder is none."""
+    return "" if cell.lower() in PLACEHOLDERS and cell not in NAMES_LIKE_PLACEHOLDERS else cell
+
+
 def whole_number(cell: str) -> int:
     if match := WHOLE.fullmatch(cell):
         return int(re.sub("[, ]", "", match[1]))
@@ -76,12 +81,8 @@ def read_spans(table: Table) -> list[tuple[float | None, float | None]]:
     starts, ends = table.parse("start", seconds, remedy), table.parse("end", seconds, remedy)
 
     # Whether 1,234 is over one second or over a thousand shows only in the other times.
-    times = [
-        (index, cell)
-        for index, pair in enumerate(zip(table["start"], table["end"], strict=True))
-        for cell in pair
-        if ":" not in cell
-    ]
+    typed = list(zip(table["start"], table["end"], strict=True))
+    times = [(index, cell) for index, pair in enumerate(typed) for cell in pair if ":" not in cell]
     doubtful = [(index, cell) for index, cell in times if MAYBE_THOUSANDS.fullmatch(cell)]
     certain = {cell for _, cell in times if not MAYBE_THOUSANDS.fullmatch(cell)}
     marks = {match[1] for cell in certain if (match := re.search(r"([.,])\d+$", cell))}
@@ -96,7 +97,7 @@ def read_spans(table: Table) -> list[tuple[float | None, float | None]]:
     spans = list(zip(starts, ends, strict=True))
     table.refuse(
         [
-            (index, f"{table['start'][index] or 0} to {table['end'][index]}")
+            (index, f"{typed[index][0] or 0} to {typed[index][1]}")
             for index, (start, end) in enumerate(spans)
             if end is not None and end <= (start or 0)
         ],
@@ -113,6 +114,11 @@ def split(cell: str) -> str:
     if cell.lower() not in SPLIT_NAMES:
         raise ValueError(cell)
     return SPLIT_NAMES[cell.lower()]
+
+
+def sheet_split(name: str) -> str:
+    """The split that a sheet's whole name gives, as `Train` and `val_set` do."""
+    return SPLIT_NAMES.get(re.sub("(data|set|split)+$", "", header_key(name)), "")
 
 
 def crop(cell: str) -> tuple[float, float, float, float] | None:

@@ -1,13 +1,14 @@
 """Finds the habits of hand-made tables that would be misread: a refusal, or else a caveat."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import Utterance
 from affectflow.pipeline.corpora.table import Table, header_key
 
 RATER = re.compile(r"rater|annotator|coder|judge|worker|labell?er|evaluator|listener")
+NEARLY_ALL = 0.9
 RATERS = "Several ratings of one utterance cannot be read: merge them into one row and label."
 
 
@@ -36,11 +37,15 @@ def _check_filled_down(table: Table, name: str, needs_it: Sequence[bool]) -> Non
     column = table[name]
     gaps = [need and not cell for cell, need in zip(column, needs_it, strict=True)]
     followed = list(zip(column, [*gaps[1:], False], strict=True))
-    values = set(column) - {""}
-    once = values - {cell for cell, gap in followed if not gap}
-    report = table.refuse if 2 * len(once) >= len(values) else table.warn
+    once = set(column) - {""} - {cell for cell, gap in followed if not gap}
+    heads = [gap for cell, gap in followed[:-1] if cell]
+    # A column that is only known here and there has no such pattern.
+    certain = column[0] and sum(gaps) >= 2 * sum(heads) >= 2 * NEARLY_ALL * len(heads)
+    report = table.refuse if certain else table.warn
     report(
-        [(i, cell) for i, cell in enumerate(column) if cell in once],
+        [(i, cell) for i, (cell, gap) in enumerate(followed) if cell and gap]
+        if certain
+        else [(i, cell) for i, cell in enumerate(column) if cell in once],
         f"a value of `{name}` that may be meant for the empty cells below it too",
         "Repeat it on each of its rows, or write NA where a row has none.",
     )
@@ -59,22 +64,29 @@ def check_sheets(table: Table, rows: Sequence[Utterance]) -> None:
     )
 
 
-def check_repeats(table: Table, rows: Sequence[Utterance]) -> None:
+def check_repeats(
+    table: Table, rows: Sequence[Utterance], people: Iterable[Mapping[str, str]]
+) -> None:
     """A row for each rater multiplies the corpus. The same few words, said twice, are no fault."""
     raters = [column for name, column in table.unused.items() if RATER.search(header_key(name))]
     raters += [table.sheets] if table.sheets and not any(row.split for row in rows) else []
+    dialogues, starts = table["dialogue"], table["start"]
+    said = {
+        i: (dialogues[i] and row.dialogue, row.speaker, row.text, row.audio, row.video, starts[i])
+        for i, row in enumerate(rows)
+        if row.labels
+    }
     first: dict[object, int] = {}
-    repeats = []
-    for i, row in enumerate(rows):
-        dialogue = table["dialogue"][i] and row.dialogue
-        said = (dialogue, row.speaker, row.text, row.audio, row.video, table["start"][i])
-        if row.labels and (earlier := first.setdefault(said, i)) != i:
-            repeats.append((i, earlier))
+    repeats = [(i, j) for i, inputs in said.items() if (j := first.setdefault(inputs, i)) != i]
     common = 3 * len(repeats) >= len(repeats) + len(first)
-    placed = [(i, j) for i, j in repeats if rows[i].audio or rows[i].video or table["start"][i]]
+    placed = [(i, j) for i, j in repeats if rows[i].audio or rows[i].video or starts[i]]
     repeats = repeats if common else placed
     rated = any(column[i] != column[j] for column in raters for i, j in repeats)
     disputed = common and any(rows[i].labels != rows[j].labels for i, j in placed)
+    if len(repeats) >= len(first) and any(rows[i].labels != rows[j].labels for i, j in repeats):
+        # People who each label the same inputs once are raters. An actor says a line many times.
+        pairs = ({(x, names.get(rows[i].id)) for i, x in said.items()} for names in people)
+        rated = rated or any(len(found) >= NEARLY_ALL * len(said) for found in pairs)
     cases = [(i, f"as in {table.place(j)}") for i, j in repeats]
     if rated or disputed:
         table.refuse(cases, "the inputs of an earlier row, like another rater's", RATERS)

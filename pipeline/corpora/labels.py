@@ -47,12 +47,12 @@ def read_labels(
                 f"Give each row one label{allow * hasattr(reader.settings, 'multilabel')}.",
             )
         found[task] = LabelSet(tuple(names), multilabel=bool(several) or task in declared)
-        if not given:
-            table.warn(
-                [(i, cell) for i, cell in enumerate(column) if cell and not labels[i]],
-                f"a value of `{task}` that is read as no label",
-                f"If it is a class, list the classes in {reader.setting('labels')}.",
-            )
+        unread = [(i, cell) for i, cell in enumerate(column) if cell and not labels[i]]
+        table.warn(
+            [(i, cell) for i, cell in unread if not given or cell == "#N/A"],
+            f"a value of `{task}` that is read as no label",
+            f"If it is a class, list the classes in {reader.setting('labels')}.",
+        )
     return found
 
 
@@ -118,18 +118,17 @@ def _names_in(reader: Reader, table: Table, task: str) -> list[str]:
 
 
 def _first_code(reader: Reader, table: Table, task: str, names: Sequence[str]) -> int:
-    """Whether the codes of listed classes start at 0 or at 1. Only the ends of the range tell."""
-    codes = {name: int(code) for name in _parts(table, task) if (code := _plain(name)).isdecimal()}
-    if not codes or 0 in codes.values():
+    """The codes of listed classes count from 0, unless they only fit counting from 1."""
+    codes = {int(code) for name in _parts(table, task) if (code := _plain(name)).isdecimal()}
+    if not codes or 0 in codes:
         return 0
-    if max(codes.values()) < len(names):
-        table.refuse(
-            _holding(table, task, set(codes)),
-            f"a code for `{task}` that could count from 0 or from 1, as no row has 0 or "
-            f"{len(names)}",
-            f"Write the classes' names in the cells, or take those that no row has out of "
-            f"{reader.setting('labels')}.",
+    if max(codes) < len(names):
+        table.caveats.append(
+            f"The codes of `{task}` count from 0, so 1 is {names[1]} and no row has the code of "
+            f"{names[0]}. If they count from 1, write the classes' names in the cells, or take "
+            f"those that no row has out of {reader.setting('labels')}."
         )
+        return 0
     table.notes.append(f"{table.path}: the codes of `{task}` count from 1, which is {names[0]}.")
     return 1
 

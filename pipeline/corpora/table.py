@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from affectflow.pipeline.corpora.workbook import CLOCK, NumberedRow, Sheet, read_sheets
+from affectflow.pipeline.corpora.workbook import CLOCK, MISSING, NumberedRow, Sheet, read_sheets
 from affectflow.pipeline.errors import CorpusError
 
 T = TypeVar("T")
@@ -87,12 +87,14 @@ def read_table(
     headers: Mapping[str, str] | None = None,
     sheets: Sequence[str] = (),
     typed_by_hand: bool = False,
+    labels: Sequence[str] = (),
 ) -> Table:
     """Read the named columns as trimmed text. `headers` maps a column to its header in this file.
 
     A workbook gives the rows of `sheets`, or else of every sheet that has the same columns.
     In a table that may be `typed_by_hand`, two stray quotes can make one valid cell of the rows
     between them. A cell whose lines each look like a row then gets a caveat.
+    A workbook may have #N/A in the columns of `labels`.
     """
     renamed = {header_key(column): header for column, header in (headers or {}).items()}
     header_of = {
@@ -118,15 +120,27 @@ def read_table(
         parts = [_text_sheet(table, decode(path, data), wanted, typed_by_hand)]
     needed = [header_of[c] for c in header_of if c in required or header_key(c) in renamed]
     for sheet in parts:
-        _append(table, sheet, header_of, needed)
+        _append(table, sheet, header_of, needed, labels)
         if len(parts) > 1:
             table.sheets += [sheet.name] * (len(table.rows) - len(table.sheets))
     if not table.rows:
         raise CorpusError(f"{path} has a header and no rows. Add one row per utterance.")
+    if len(parts) > 1:
+        table.caveats.append(
+            f"{len(parts):,} sheets of {path.name} are read as one table "
+            f"({', '.join(sheet.name for sheet in parts)}). If one is a copy of another, list "
+            "those to read in the corpus's `sheets` setting."
+        )
     return table
 
 
-def _append(table: Table, sheet: Sheet, header_of: Mapping[str, str], needed: list[str]) -> None:
+def _append(
+    table: Table,
+    sheet: Sheet,
+    header_of: Mapping[str, str],
+    needed: list[str],
+    labels: Sequence[str],
+) -> None:
     """Add the rows of a sheet that starts with its header."""
     (header_row, header), *body = ((row, list(map(str.strip, cells))) for row, cells in sheet.rows)
     path, keys = table.path, list(map(header_key, header))
@@ -144,11 +158,14 @@ def _append(table: Table, sheet: Sheet, header_of: Mapping[str, str], needed: li
     used = {c: keys.index(key) for c, h in header_of.items() if (key := header_key(h)) in keys}
     others = {name: i for i, name in enumerate(header) if name and i not in used.values()}
 
-    times = [used.get(column) for column in TIMES]
+    matters_in: dict[tuple[str, str], Sequence[int | None]] = {
+        CLOCK: [used.get(column) for column in TIMES],
+        MISSING: [i for column, i in used.items() if column not in labels],
+    }
     faults = [
         (address, fault)
         for row, i, address, fault in sheet.faults
-        if row > header_row and i in (times if fault == CLOCK else used.values())
+        if row > header_row and i in matters_in.get(fault, used.values())
     ]
     if faults:
         fault, remedy = first = faults[0][1]
@@ -261,7 +278,8 @@ def _text_sheet(table: Table, text: str, wanted: set[str], typed_by_hand: bool) 
         for separator in SEPARATORS
     ]
     start, separator = _find_header(path, candidates, wanted)
-    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    body = _trim_quoted(lines[start:], separator)
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
     records, joined, row = [], [], start + 1
     try:
         for cells in reader:
@@ -273,6 +291,12 @@ def _text_sheet(table: Table, text: str, wanted: set[str], typed_by_hand: bool) 
                     joined.append((f"row {row}", span[0].strip()))
             row += len(span)
     except csv.Error:
+        if separator == "\t" and '"' not in lines[start]:  # tabs are often written with no quoting
+            numbered = enumerate(lines[start:], start + 1)
+            records = [(n, line.split("\t")) for n, line in numbered if line.strip()]
+            if len({len(cells) for _, cells in records}) == 1:
+                table.notes.append(f"{path} has no quoting: its double quotes are read as text.")
+                return Sheet("", records)
         raise CorpusError(
             f"{path} has a stray double quote, which never closes or has text after it, in row "
             f"{row} ({lines[row - 1].strip()[:120]!r}). {QUOTE_REMEDY}"
@@ -281,6 +305,15 @@ def _text_sheet(table: Table, text: str, wanted: set[str], typed_by_hand: bool) 
         fault = "a quoted cell that seems to enclose other rows, which would then be lost"
         table.caveats.append(_message(path.name, joined, fault, QUOTE_REMEDY))
     return Sheet("", records)
+
+
+def _trim_quoted(lines: list[str], separator: str) -> list[str]:
+    """Without the spaces after a cell's closing quote, which strict reading would refuse."""
+    if '" ' not in (text := "".join(lines)):
+        return lines
+    inside = f"[^{separator}\n]"
+    quoted = f'(?<!{inside})( *"[^"]*(?:""[^"]*)*") *(?!{inside})'
+    return io.StringIO(re.sub(quoted, r"\1", text)).readlines()
 
 
 def _choose_sheets(

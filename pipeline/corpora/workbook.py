@@ -15,6 +15,7 @@ from affectflow.pipeline.errors import CorpusError
 NumberedRow = tuple[int, list[str]]  # the row's number as an editor shows it, and its cells
 
 ERROR = ("an error in place of a value", "Correct the formula, or type the value.")
+MISSING = ("an error in place of a value", "Type the value, or empty the cell.")  # for #N/A
 UNCOMPUTED = (
     "a formula whose value is not stored",
     "Open the workbook in a spreadsheet program and save it, which stores the values.",
@@ -59,7 +60,7 @@ def _sheet(source: Any, formulas: Any, repair: Callable[[str], str]) -> Sheet:
         if cell.value is not None:
             grid[row][column] = repair(_text(cell.value, cell.number_format))
             if cell.data_type == "e":
-                fault = ERROR
+                fault = MISSING if cell.value == "#N/A" else ERROR
             elif _lacks_seconds(cell.value, cell.number_format):
                 fault = CLOCK
         elif cell.data_type == "n" and formulas.cell(row, column).data_type == "f":

@@ -1,5 +1,6 @@
 """A hand-made table is read in the plain way, or gets a message that names the cause."""
 
+import random
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from corpora_kit import reader, save
 from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import LabelSet
 from affectflow.pipeline.corpora.readers.utterances import read_rows
+from affectflow.pipeline.corpora.table import Table
 from affectflow.pipeline.errors import CorpusError, SettingsError
 
 MOODS = {"emotion": ["low", "calm", "high"]}
@@ -36,7 +38,6 @@ def found(corpus):
         ("-0,25 1 .5", {}, "2 rows with a decimal"),
         ("1e-3 20%", {}, "2 rows with a decimal"),
         ("a b #REF!", {}, "error as its `emotion`.*row 4"),
-        ("1 2 1", {"labels": MOODS}, "from 0 or from 1.*row 2"),
         ("1 2 4", {"labels": MOODS}, "row 4, '4'.*from 1 to 3"),
         ("a b " * 6 + "a|b", {}, "several labels.*12 have one.*row 14.*own.multilabel"),
         ("a b " * 50 + "a|b b|a", {}, "2 rows with several labels"),
@@ -106,9 +107,67 @@ def test_other_repeats_are_kept():
         ("video", ("video,start,text", "a.mp4,0,a", ",2,b")),
     ],
 )
-def test_a_value_on_the_first_of_its_rows_alone_is_refused(column, lines):
-    with pytest.raises(CorpusError, match=f"`{column}` that may be meant for.*row 2.*Repeat it"):
-        read_rows(save("\n".join(lines)))
+def test_a_value_on_the_first_of_its_rows_alone_is_refused_if_the_runs_are_long(column, lines):
+    message, notes = f"`{column}` that may be meant for.*row 2.*Repeat it", []
+    read_rows(save("\n".join(lines)), notes)
+    assert re.search(message, *notes)
+    longer = [line for line in lines for _ in range(1 + line.startswith(","))]
+    with pytest.raises(CorpusError, match=message):
+        read_rows(save("\n".join(longer)))
+
+
+@pytest.mark.parametrize("column", ["speaker", "group"])
+def test_a_column_may_be_known_here_and_there(column):
+    rng = random.Random(0)
+    for known in (
+        lambda i: not i or rng.random() < 0.4,
+        lambda i: i % 2 == 0,
+        lambda i: i % 4 == 1,
+    ):
+        lines = [f"{f'p{i}' * known(i)},word {i},{'xy'[i % 2]}" for i in range(200)]
+        assert len(read(f"{column},text,emotion", *lines).utterances) == 200
+
+
+def test_columns_are_not_fetched_for_each_row(monkeypatch):
+    fetched, fetch = [], Table.__getitem__
+    monkeypatch.setattr(Table, "__getitem__", lambda *args: fetched.append(1) or fetch(*args))
+    labelled("a b " * 500)
+    with pytest.raises(CorpusError, match="not after"):
+        read("text,end,emotion", *["hi,0,x"] * 1000)
+    assert len(fetched) < 200
+
+
+@pytest.mark.parametrize(("labels", "expected"), [("1 2 1", "calm high calm"), ("1", "calm")])
+def test_codes_that_fit_count_from_zero_though_no_row_has_it(labels, expected):
+    corpus = labelled(labels, labels=MOODS)
+    assert found(corpus) == expected
+    assert re.search("count from 0, so 1 is calm", *corpus.caveats)
+
+
+def test_participants_who_label_the_same_texts_are_raters_and_actors_are_not():
+    lines = [f"{p},word {i},{'xy'[(i + p) % 2]}" for i in range(4) for p in range(5)]
+    with pytest.raises(CorpusError, match="Several ratings"):
+        read("participant,text,emotion", *lines)
+    lines = [f"{p},word {i},{x}" for i in range(4) for p in range(5) for x in "xy"]
+    assert len(read("actor,text,emotion", *lines).utterances) == 40
+
+
+def test_columns_that_name_people_and_one_that_counts_them():
+    header = "user_handle,volunteer,speaker_label,subjects,speakers,text,emotion"
+    corpus = read(header, "a,1,A,s1,2,hi,x", "b,2,B,s2,3,bye,y")
+    assert list(corpus.people) == header.split(",")[:4]
+
+
+def test_a_dialogue_keeps_its_exact_name():
+    names = ["aB3x", "Ab3X", "ab03x", "None", "None"]
+    corpus = read("dialogue,text,emotion", *(f"{x},word {i},x" for i, x in enumerate(names)))
+    assert [row.dialogue for row in corpus.utterances] == names
+
+
+def test_rows_without_a_recording_keep_their_order():
+    corpus = read("dialogue,start,text,emotion", *(f"1,{x},{x},x" for x in "05926"))
+    assert "".join(row.text for row in corpus.utterances) == "05926"
+    assert re.search("order is kept", *corpus.caveats)
 
 
 def test_rows_outside_any_dialogue_can_stand_among_the_others():
@@ -140,7 +199,7 @@ def test_names_get_one_spelling_and_placeholders_name_nobody():
     people = corpus.people["Participant ID"]
     assert [(u.dialogue, u.speaker, u.group, people.get(u.id)) for u in corpus.utterances] == [
         ("D1", "P01", "1", "s1"),
-        ("D1", "P01", "1", "s1"),
+        ("d1", "P01", "1", "s1"),
         ("d2", "", "", None),
         ("d3", "P01", "1", "s2"),
     ]

@@ -54,11 +54,24 @@ def test_workbook_with_a_cover_sheet_merged_cells_and_time_cells():
 
 
 @pytest.mark.parametrize("separator", [",", "\t"])
-@pytest.mark.parametrize("text", ['"Stop', '"Hi" she said', '"Hi" '])
+@pytest.mark.parametrize("text", ['"Stop', '"Hi" she said', '"Hi" !'])
 def test_a_stray_quote_is_refused_and_swallows_no_row(separator, text):
     table = f'Title\nid,text\n1,"two\nlines"\n2,{text}\n3,end\n'
     with pytest.raises(CorpusError, match=r"utterances.csv.*stray double quote.*row 5.*Put quotes"):
         read_rows(save(table.replace(",", separator)))
+
+
+def test_tabs_may_have_no_quoting():
+    texts = ['"Indeed there is not"... I should', '"Stop', '"Hi" ', 'said "no"']
+    rows = read_rows(save("text\tspeaker\n" + "".join(f"{x}\tAnn\n\n" for x in texts)))
+    assert [(row.text, row.speaker) for row in rows] == [(x.strip(), "Ann") for x in texts]
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_spaces_may_follow_a_closing_quote(separator):
+    table = 'text,speaker\n"a ""b"" ,c\nd" ,"Ann"  \n5" ,Bo\n'.replace(",", separator)
+    found = [(row.text, row.speaker) for row in read_rows(save(table))]
+    assert found == [(f'a "b" {separator}c\nd', "Ann"), ('5"', "Bo")]
 
 
 def test_a_quote_inside_an_unquoted_cell_is_text():

@@ -5,7 +5,7 @@ import zipfile
 
 import openpyxl
 import pytest
-from corpora_kit import reader, save
+from corpora_kit import load, reader, save
 
 from affectflow.pipeline.errors import CorpusError
 
@@ -36,7 +36,40 @@ def test_every_sheet_with_the_tables_columns_is_read():
     corpus = read(workbook(cover=[["Read me"]], a=part("a"), empty=[], b=other_order, c=part("c")))
     assert [row.text for row in corpus.utterances] == ["a 1", "a 2", "b 1", "c 1", "c 2"]
     assert corpus.utterances[2].labels == {"emotion": ("sad",)}
-    assert ({row.split for row in corpus.utterances}, corpus.caveats) == ({""}, [])
+    assert {row.split for row in corpus.utterances} == {""}
+    assert re.search(r"3 sheets.*\(a, b, c\)", *corpus.caveats)
+
+
+def test_each_sheet_stays_together_unless_something_else_groups_the_rows():
+    read(workbook(**{f"call{n}": part(f"call {n}") for n in range(10)}))
+    rows = load("own").utterances
+    assert len({(row.text[:-2], row.group, row.split) for row in rows}) == 10
+    assert len({row.group for row in rows}) == 10
+    for column in ("dialogue", "speaker", "participant"):
+        book = workbook(**{x: [[*HEADER, column], [x, "joy", x]] for x in "abc"})
+        assert not any(row.group for row in read(book).utterances)
+    book = workbook(train=part("a"), dev=part("b"), test=part("c"))
+    assert not any(row.group for row in read(book).utterances)
+
+
+def test_two_sheets_are_named_and_too_few_to_be_groups():
+    corpus = read(workbook(raw=part("a"), clean=part("b")))
+    assert re.search(r"\(raw, clean\).*copy.*too few", " ".join(corpus.caveats))
+    assert not any(row.group for row in corpus.utterances)
+
+
+def test_one_word_of_a_sheets_name_gives_no_split():
+    book = workbook(**{"Pre-training": part("a"), "Follow-up test": part("b")})
+    assert {row.split for row in read(book).utterances} == {""}
+    book = workbook(**{"Training data": part("a"), "test-split": part("b")})
+    assert [row.split for row in read(book).utterances[::2]] == ["train", "test"]
+
+
+@pytest.mark.parametrize("options", [{}, {"labels": {"emotion": ["joy", "sad"]}}])
+def test_a_label_that_is_not_available_is_none(options):
+    corpus = read(workbook(a=[*part("a"), ["context", "#N/A"]]), **options)
+    assert corpus.utterances[2].labels == {}
+    assert re.search("read as no label.*row 4, '#N/A'", *corpus.caveats)
 
 
 def test_sheets_named_after_splits_give_them():
@@ -54,7 +87,9 @@ def test_a_sheet_that_is_left_out_is_named_until_the_sheets_are_chosen():
     assert len(corpus.utterances) == 2
     assert re.search("`old`.*is hidden.*`codes`.*not read", " ".join(corpus.caveats))
     corpus = read(book, sheets=["old", "a"])
-    assert (len(corpus.utterances), corpus.caveats) == (4, [])
+    assert len(corpus.utterances) == 4
+    assert "(old, a)" in corpus.caveats[0]
+    assert "not read" not in " ".join(corpus.caveats)
     with pytest.raises(CorpusError, match=r"no sheet `z`.*a, old, codes"):
         read(book, sheets=["z"])
 
@@ -75,7 +110,7 @@ def test_hidden_rows_and_dialogues_that_cross_sheets_get_caveats():
     header = [*HEADER, "dialogue"]
     book = workbook(a=[header, ["hi", "joy", 1]], b=[header, ["bye", "sad", 1]])
     book["a"].row_dimensions[2].hidden = True
-    hidden, joined = read(book).caveats
+    hidden, _, joined = read(book).caveats
     assert "1 hidden or filtered row" in hidden
     assert "began on an earlier sheet" in joined
 
@@ -85,7 +120,7 @@ def test_hidden_rows_and_dialogues_that_cross_sheets_get_caveats():
     [
         ("A3", '=UPPER("a")', "General", "formula whose value is not stored.*A3"),
         ("B3", "#REF!", "General", "an error in place of a value.*B3 of the sheet `a`"),
-        ("B3", "#N/A", "General", "an error in place of a value.*B3"),
+        ("A3", "#N/A", "General", "an error in place of a value.*A3"),
         ("C2", datetime.time(1, 30), "h:mm", "hours and minutes.*C2.*0:01:30"),
         ("C2", datetime.timedelta(minutes=90), "[h]:mm", "hours and minutes.*C2"),
     ],

@@ -95,6 +95,7 @@ def read_edition(reader: Reader, published: Path | None) -> Corpus | None:
         ("speaker", "Begin_timestamp", "End_timestamp"),
         settings.columns,
         settings.sheets,
+        labels=tuple(TASKS),
     )
     numbers = read_numbers(table, "Dia_No", "Utt_No")
     lengths = stated_lengths(table, "Begin_timestamp", "End_timestamp")

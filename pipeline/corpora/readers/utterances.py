@@ -6,13 +6,13 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import compress
 from pathlib import Path
 
 from affectflow.pipeline.corpora import cells, doubts
-from affectflow.pipeline.corpora.corpus import Corpus, Protocol, Utterance
+from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Protocol, Utterance
 from affectflow.pipeline.corpora.labels import read_labels
 from affectflow.pipeline.corpora.reader import ColumnSettings, Reader, in_project
 from affectflow.pipeline.corpora.table import SUFFIXES, Table, header_key, read_table
@@ -25,7 +25,8 @@ DEFAULT_TASKS = ("emotion", "intent")
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 PERSON = re.compile(
     r"(participant|subject|subj|person|actor|patient|client|child|student|respondent|interviewee"
-    r"|caller|user|author|talker|speaker|spk)s?(id|no|nr|num|number|name|code)?|pid|ppt"
+    r"|caller|user|author|volunteer|proband|talker|speaker|spk)s?"
+    r"(id|no|nr|num|number|name|code|handle)?|(participant|talker|speaker|spk)label|pid|ppt"
 )
 
 
@@ -52,7 +53,15 @@ class UtteranceTable(Reader):
         chosen = self.settings.tasks or ()
         optional = (*COLUMNS, "split", "group", *(() if chosen else DEFAULT_TASKS))
         headers, sheets = self.settings.columns, self.settings.sheets
-        table = read_table(path, chosen, optional, headers, sheets, typed_by_hand=True)
+        table = read_table(
+            path,
+            chosen,
+            optional,
+            headers,
+            sheets,
+            typed_by_hand=True,
+            labels=chosen or DEFAULT_TASKS,
+        )
         features = {
             modality: file
             for modality in ("text", "audio", "video")
@@ -77,10 +86,11 @@ class UtteranceTable(Reader):
         for row, split, group in zip(rows, _splits(table), _names(table, "group"), strict=True):
             row.split, row.group = split, group
         people = _take_people(table, rows)
+        _group_by_sheet(table, rows, people)
         _separate_splits(table, rows)
         doubts.check_sheets(table, rows)
         if not features:
-            doubts.check_repeats(table, rows)
+            doubts.check_repeats(table, rows, people.values())
         featured = {id_ for file in features.values() for id_ in _feature_ids(table, rows, file)}
         rows = _in_spoken_order(table, rows, _filled(table, rows, featured))
         if table.unused:
@@ -166,22 +176,23 @@ def _filled(table: Table, rows: list[Utterance], featured: set[str]) -> list[boo
 
 
 def _in_spoken_order(table: Table, rows: list[Utterance], kept: list[bool]) -> list[Utterance]:
-    """Gather each dialogue's rows, and sort them by `start` where they are all on one clock."""
+    """Gather each dialogue's rows, and sort them by `start` if they are spans of one recording."""
     dialogues = defaultdict(list)
     for i in compress(range(len(rows)), kept):
         dialogues[rows[i].dialogue].append(i)
     starts = [start if end is None else start or 0.0 for start, end in cells.read_spans(table)]
     recordings = [clip and clip.path for clip in (row.audio or row.video for row in rows)]
-    mended, unclear = [], []
+    typed, mended, unclear = table["start"], [], []
     for turns in dialogues.values():
         latest: dict[str | None, float] = {}
         early = []
         for i in turns:
             if (start := starts[i]) is not None:
                 if start < latest.get(recordings[i], 0):
-                    early.append((i, table["start"][i]))
+                    early.append((i, typed[i]))
                 latest[recordings[i]] = start
-        if early and len(latest) == 1 and all(starts[i] is not None for i in turns):
+        spans = all(recordings[i] and starts[i] is not None for i in turns)
+        if early and spans and len(latest) == 1:
             turns.sort(key=lambda i: starts[i] or 0)
             mended += early
         else:
@@ -194,8 +205,8 @@ def _in_spoken_order(table: Table, rows: list[Utterance], kept: list[bool]) -> l
     table.warn(
         unclear,
         "a `start` before that of an earlier row of its dialogue",
-        "The table's order is kept, since the dialogue has several recordings or rows without a "
-        "time. Put its rows in spoken order.",
+        "The table's order is kept, since the dialogue's rows are not all spans of one "
+        "recording. Put them in spoken order.",
     )
     return [rows[i] for turns in dialogues.values() for i in turns]
 
@@ -205,10 +216,7 @@ def _splits(table: Table) -> list[str]:
     splits = table.parse("split", cells.split, cells.SPLIT_REMEDY)
     if not table.sheets or all(splits):
         return splits
-    named = {}
-    for sheet in dict.fromkeys(table.sheets):
-        found = {cells.SPLIT_NAMES.get(word) for word in re.findall("[a-z]+", sheet.lower())}
-        named[sheet] = min(filter(None, found)) if len(found - {None}) == 1 else ""
+    named = {sheet: cells.sheet_split(sheet) for sheet in dict.fromkeys(table.sheets)}
     if any(named.values()) and not all(named.values()):
         raise CorpusError(
             f"Only some sheets of {table.path} are named after a split ({', '.join(named)}). Fill "
@@ -221,15 +229,44 @@ def _take_people(table: Table, rows: Sequence[Utterance]) -> dict[str, dict[str,
     """The other columns whose headers say that they name people, each by id."""
     people = {}
     for header in [header for header in table.unused if PERSON.fullmatch(header_key(header))]:
+        values = set(table.unused[header]) - {""}
+        if header_key(header).endswith("s") and all(re.fullmatch(r"\d(\.0)?", x) for x in values):
+            continue  # `speakers` counts them
         names = cells.one_spelling(table.unused.pop(header))
         people[header] = {row.id: name for row, name in zip(rows, names, strict=True) if name}
         table.notes.append(f"{table.path}: the column `{header}` is taken to name people.")
     return people
 
 
+def _group_by_sheet(
+    table: Table, rows: Sequence[Utterance], people: Mapping[str, Mapping[str, str]]
+) -> None:
+    """A sheet is often one dialogue or one participant, and no column says so."""
+    if not table.sheets or any(table["dialogue"]) or any(row.group for row in rows):
+        return
+    persons = [{row.speaker for row in rows}, *(set(names.values()) for names in people.values())]
+    if any(len(names - {""}) >= len(SPLITS) for names in persons):
+        return  # fewer, such as A and B, cannot be dealt to the splits
+    sheets, splits = set(table.sheets), [row.split for row in rows]
+    pairs = set(zip(table.sheets, splits, strict=True))
+    if all(splits) and len(pairs) == len(sheets) == len(set(splits)):
+        return  # the sheets are the split
+    if len(sheets) < len(SPLITS):
+        table.caveats.append(
+            f"The sheets of {table.path.name} are too few to be kept whole in drawn splits. If "
+            "some rows belong together, add a `dialogue`, `speaker` or `group` column."
+        )
+        return
+    for row, sheet in zip(rows, table.sheets, strict=True):
+        row.group = f"sheet {sheet}"
+    table.notes.append(f"{table.path}: each sheet is a group, as no column groups the rows.")
+
+
 def _names(table: Table, column: str) -> list[str]:
-    names = cells.one_spelling(table[column])
-    pairs = dict(zip(table[column], names, strict=True))
+    given = table[column]
+    exact = column == "dialogue"  # its rows are each other's context
+    names = list(map(cells.exact_name, given)) if exact else cells.one_spelling(given)
+    pairs = dict(zip(given, names, strict=True))
     if changed := [f"{cell!r} as {name or 'none'}" for cell, name in pairs.items() if cell != name]:
         table.notes.append(
             f"{table.path}: {len(changed):,} spelling(s) of `{column}` are read as another or as "
