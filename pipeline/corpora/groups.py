@@ -10,7 +10,12 @@ NEARLY_ALL = 0.8  # a larger group leaves too little for dev and test
 # Each attempt gives up more ties than the last. It names the most that the dialogues of one tie may
 # hold, which is large for an interviewer, then the largest group that a person or a recording may
 # make, and the largest that a text may.
-ATTEMPTS = ((1, 1, 1), (NEARLY_ALL, 1, 1), (0.49, 1, 1), (0.49, 1, 0.1), (0.49, 1 / 3, 0.1))
+ATTEMPTS = ((1, 1, 1), (NEARLY_ALL, 1, 1), (0.49, 1, 1), (0.49, 1, 0.1), (0.49, 0.1, 0.1))
+CHAINED = (
+    1 / 3
+)  # once some overlap is certain, a larger chain of ties is not worth a lopsided split
+FEWEST_PEOPLE = 10  # a further column with fewer values is more likely to name topics or roles
+STOCK = 3  # a line in more dialogues than this is a stock phrase, unless it is most of them
 NAMING: tuple[Kind, ...] = ("group", "speaker")  # a group is named after these, or a dialogue
 
 
@@ -50,33 +55,48 @@ def assign(corpus: Corpus) -> None:
     complete = {row.split for row in rows} >= set(SPLITS)
     dealt = [u.dialogue for u in rows if u.labels and (complete or u.split in ("", "train"))]
     fixed, optional = Components(Counter(dealt)), []
+    turns = Counter(row.dialogue for row in rows)
+    people = max((len(set(names.values())) for names in corpus.people.values()), default=0)
     for tie in corpus.ties:
         if _is_fixed(tie):
             fixed.join(fixed.roots({row.dialogue for row in tie.rows}))
-        else:
+        elif _may_bind(tie, turns, people):
             optional.append(tie)
     reach = [(tie, fixed.roots({row.dialogue for row in tie.rows})) for tie in optional]
     reach.sort(key=lambda x: (x[0].kind == "wording", len(x[1]), x[0].kind, x[0].name))
 
     for attempt in ATTEMPTS:
         widest, most, most_by_text = (share * len(dealt) for share in attempt)
-        found, dropped = Components(fixed.sizes), set()
+        found, dropped, alone = Components(fixed.sizes), set(), 0
         for tie, units in reach:
             if len(roots := found.roots(units)) == 1:
                 continue
+            size = fixed.size(units)
             if (
-                found.size(roots) > (most_by_text if tie.kind == "wording" else most)
-                or fixed.size(units) > widest
+                found.size(roots) > (most_by_text if tie.kind == "wording" else max(most, size))
+                or size > widest
                 or (attempt == ATTEMPTS[-1] and found.left_after(roots) < len(SPLITS))
             ):
                 dropped.add((tie.kind, tie.name))
             else:
                 found.join(roots)
-        largest = max([NEARLY_ALL * len(dealt), *fixed.sizes.values()])
+                alone = max(alone, size)
+        share = CHAINED if dropped else NEARLY_ALL
+        largest = max(
+            [share * len(dealt), min(alone, NEARLY_ALL * len(dealt)), *fixed.sizes.values()]
+        )
         if len(found.sizes) >= len(SPLITS) and max(found.sizes.values()) <= largest:
             break
     roots_of = {d: found.root(fixed.root(d)) for d in {row.dialogue for row in rows}}
     _name(rows, roots_of, [tie for tie in corpus.ties if (tie.kind, tie.name) not in dropped])
+
+
+def _may_bind(tie: Tie, turns: Mapping[str, int], people: int) -> bool:
+    """A tie that does not bind is still counted as overlap."""
+    if tie.kind != "wording":
+        return tie.kind != "participant" or people >= FEWEST_PEOPLE
+    dialogues = {row.dialogue for row in tie.rows}
+    return len(dialogues) <= STOCK or 2 * len(tie.rows) > sum(turns[d] for d in dialogues)
 
 
 def _is_fixed(tie: Tie) -> bool:

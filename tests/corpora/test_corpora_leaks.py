@@ -124,8 +124,9 @@ def test_no_drawn_split_or_fold_divides_what_belongs_together(read):
         rows, truth = random_table(random.Random(f"{read.__name__} {seed}"))
         links = np.array([[bool(a & b) for a in truth] for b in truth])
         count, parts = connected_components(links)
-        if count < 3 or max(Counter(parts).values()) > 0.8 * len(rows):
-            continue  # no split could keep all of it together
+        share = 1 / 3 if any(row["speaker"] == "Host" for row in rows) else 0.8
+        if count < 3 or max(Counter(parts).values()) > share * len(rows):
+            continue  # docs/splits.md gives up links here, and counts the overlap
         corpus, checked = read(rows), checked + 1
         marked = [row | {"part": part} for row, part in zip(rows, parts, strict=True)]
         for place in (places(corpus), *splits.folds(corpus, 3)):
@@ -175,6 +176,18 @@ def test_a_group_column_that_crosses_every_speaker_is_obeyed_and_the_overlap_cou
 def test_a_group_column_does_not_part_speakers_who_can_stay_together():
     rows = interviews(group=lambda p, n: f"visit {p}-{n}")
     assert divided(rows, places(from_table(rows)), "speaker") == {"Interviewer 0"}
+
+
+def test_a_greeting_or_a_column_of_topics_is_counted_but_fuses_no_dialogues():
+    rows = finish(
+        {"dialogue": f"d{d}", "subject": ("math", "art", "bio")[d % 3]}
+        | ({"text": "Thank you for calling, how can I help?"} if turn == 0 and d < 75 else {})
+        for d in range(100)
+        for turn in range(3)
+    )
+    corpus = from_table(rows)
+    assert Counter(places(corpus).values()) == {"train": 210, "dev": 30, "test": 60}
+    assert "same wording" in overlap(corpus, [places(corpus)], "test")[0]
 
 
 def copied_clips():
