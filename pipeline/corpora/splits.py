@@ -141,7 +141,7 @@ def _weights(pool: Sequence[Utterance]) -> dict[str, float]:
     """Each group with labels counts as one, and an outsize one as so many of the others."""
     if not (sizes := Counter(row.group for row in pool if row.labels)):
         return {}
-    most = min(sizes.total() / 2, max(sizes.total() / 10, 5 * median(sizes.values())))
+    most = min(sizes.total() / 2, 5 * median(sizes.values()))
     usual = mean([size for size in sizes.values() if size <= most] or [sizes.total()])
     return {group: size / usual if size > most else 1 for group, size in sizes.items()}
 
