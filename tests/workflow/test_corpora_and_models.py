@@ -140,7 +140,8 @@ def test_bad_clips_are_masked_and_listed_until_they_are_too_many(built, tmp_path
     project = built.copy(tmp_path / "copy")
     (project.path / "raw/own/media/clip 30.mp4").write_bytes(bytes(4000))
     (project.path / "raw/own/media/clip 31.mp4").unlink()
-    output = project.run("results/own_linear.json", "--config", "modalities=[audio]")
+    lenient = ["--config", "modalities=[audio]", "max_unreadable=0.25"]  # of test's eight clips
+    output = project.run("results/own_linear.json", *lenient)
     assert "clip 30.mp4" in output
     result = assert_scored(project, "own", "linear")
     assert [row["id"] for row in result["unreadable"]["audio"]] == ["talk7-2", "talk7-3"]
