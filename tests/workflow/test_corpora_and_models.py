@@ -33,9 +33,9 @@ def assert_scored(project, corpus, model):
         ("meld", ["sentiment"]),
         ("iemocap", []),
         ("mceiu-en", ["intent"]),
-        ("mceiu-zh", ["intent"]),
+        pytest.param("mceiu-zh", ["intent"], marks=pytest.mark.slow),
         ("mine", ["intent"]),
-        ("demo", ["intent"]),
+        pytest.param("demo", ["intent"], marks=pytest.mark.slow),
     ],
 )
 def test_both_models_on_each_corpus(project, corpus, second):

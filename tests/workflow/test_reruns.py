@@ -130,12 +130,14 @@ def test_a_replaced_clip(project):
     assert rebuilt(project) == MEDIA
 
 
+@pytest.mark.slow
 def test_a_missing_clip_supplied(project):
     (project.path / "late.mp4").rename(project.path / "raw/own/media/clip 31.mp4")
     assert rebuilt(project) == MEDIA
     assert project.json(TARGETS[0])["unreadable"]["audio"] == []
 
 
+@pytest.mark.slow
 def test_an_added_dialogue(project):
     new = {"ID": "new", "Dialogue": "new", "Text": "Something new"}
     edit_table(project, lambda rows: rows.append(rows[12] | new))
@@ -147,6 +149,7 @@ def test_an_added_dialogue(project):
     assert jobs == {**media, "video_features": 2 * halves, **text, "features": 6, **BOTH}
 
 
+@pytest.mark.slow
 def test_the_frame_rate_then_clean(project):
     count = len(project.json("features/own/swin.json")["shards"])
     project.configure({"video": {"fps": 4}})
