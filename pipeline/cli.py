@@ -1,8 +1,10 @@
 """The `affectflow` command. Each subcommand imports what it needs, so that --help is instant."""
 
 import argparse
+import gc
 import json
 import os
+import runpy
 import sys
 from pathlib import Path
 
@@ -85,8 +87,10 @@ def run(arguments: list[str]) -> None:
         packaged = SNAKEFILE.with_name("profiles") / Path(name).name
         if arguments[i - 1] == "--profile" and not Path(name).exists() and packaged.is_dir():
             arguments[i] = str(packaged)
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE), *arguments]
-    os.execv(sys.executable, command)
+    gc.set_threshold(100_000)  # Snakemake's imports make many objects, and no garbage
+    sys.argv[1:] = ["--snakefile", str(SNAKEFILE), *arguments]
+    runpy.run_module("snakemake", run_name="__main__", alter_sys=True)
+    sys.exit()
 
 
 def check(args: argparse.Namespace) -> None:

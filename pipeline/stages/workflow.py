@@ -1,6 +1,7 @@
 """What the rules ask the planner, and how Snakemake learns which outputs are stale."""
 
 import argparse
+import atexit
 import gc
 import json
 import math
@@ -61,6 +62,7 @@ class Jobs:
         if not workflow.is_main_process:
             return  # a cluster's job reads the Snakefile again, but never plans again
         gc.set_threshold(100_000)  # planning makes many objects, and hardly any garbage
+        atexit.register(gc.freeze)  # or Python would search them all once more as it ends
         self.planner = Planner(given_project(workflow), self.wait_for)
         requests = workflow.resource_settings.overwrite_resources.values()
         self.planner.asks_for_gpus = any("gpu" in request for request in requests)
