@@ -86,9 +86,12 @@ def launch(monkeypatch):
     def launch(line):
         program, *words = line.split()
         if program == "affectflow":
-            monkeypatch.setattr(os, "execv", execv := Mock())
-            cli.run(words[1:])
-            words = execv.call_args.args[1][4:]
+            monkeypatch.setattr(cli, "runpy", Mock())
+            monkeypatch.setattr(cli, "gc", Mock())
+            monkeypatch.setattr(sys, "argv", [program])
+            with pytest.raises(SystemExit):
+                cli.run(words[1:])
+            words = sys.argv[3:]
         monkeypatch.setattr(sys, "argv", ["snakemake", *words])
         args = parse_args(words)[1]
         kept = ConfigSettings(parse_config(args.config), args.configfile, args.config)
