@@ -119,7 +119,9 @@ class Planner:
         siblings: int = 1,
     ) -> Job:
         """The job for a spec. The other arguments stay out of its key, so names can share a job."""
-        named, key = self.named_class(spec), self.key(spec)
+        named = self.named_class(spec)
+        source = source_hash(spec, named)
+        key = spec.key(source)
         if key not in self.jobs:
             imports = [*named.imports, *spec.libraries()] if named else []
             self.specs[key] = self.unsaved[key] = spec
@@ -127,7 +129,7 @@ class Planner:
                 key=key,
                 stage=f"{type(spec).__module__}:{type(spec).__name__}",
                 rule=spec.rule,
-                source_hash=source_hash(spec, named),
+                source_hash=source,
                 corpus=corpus,
                 title=f"{corpus}: {title}" if corpus else title,
                 log=Path("logs", corpus, spec.rule, f"{name}.log"),
@@ -168,9 +170,10 @@ class CorpusPlanner:
         self.splits: list[Split] = [{u.id: u.split for u in corpus.utterances}]
         self.splits += splits.folds(corpus, settings.folds) if settings.folds else []
         self.folds = list(range(1, settings.folds + 1)) or [0]
-        self.dialogues = corpus.contexts()
         if settings.folds:
             self.dialogues = {u.id: u.dialogue for u in corpus.utterances}
+        else:
+            self.dialogues = corpus.contexts()
         # In an order that does not depend on where in its table a dialogue stands
         self.rows: list[Utterance] = sorted(corpus.utterances, key=lambda u: self.dialogues[u.id])
 
