@@ -8,19 +8,43 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from affectflow.models.layers import at_least_fp32, select, to_device
+from affectflow.models.layers import at_least_fp32, masked_mean, select, to_device
 
 # By task: (N,) class indices, or (N, C) zeros and ones when multi-label; -1 where unlabelled.
+# Soft labels are (N, C) shares of the raters. A continuous task has (N,) standardised values,
+# with NaN where unlabelled.
 Labels = dict[str, Tensor]
+
+THIRDS = 0.43  # a third of a standard normal distribution lies above this
 
 
 @dataclass(frozen=True)
 class Task:
-    classes: int
+    classes: int  # the columns of its logits; 1 if it is continuous
     multilabel: bool = False
     weights: tuple[float, ...] | None = None  # one per class, from the training split
     smoothing: float = 0.0  # the share of each label that is spread over all classes
     names: tuple[str, ...] = ()  # of the classes, in the order of the logits
+    continuous: bool = False
+
+    @property
+    def unlabelled(self) -> float:
+        return torch.nan if self.continuous else -1
+
+    @property
+    def discrete(self) -> "Task":
+        """The task for a part that needs classes. A continuous one becomes low, middle and high."""
+        return Task(3) if self.continuous else self
+
+    def discretise(self, labels: Tensor) -> Tensor:
+        """The labels of `discrete`. Of soft labels, these are what most raters chose."""
+        if not labels.is_floating_point():
+            return labels
+        if self.continuous:
+            return torch.where(labels.isnan(), -1, (labels > -THIRDS).long() + (labels > THIRDS))
+        if self.multilabel:
+            return torch.where(labels < 0, -1, labels > 0.5)
+        return torch.where(labels[:, 0] < 0, -1, labels.argmax(1))
 
     def weights_for(self, logits: Tensor) -> Tensor | None:
         """The class weights, with the dtype and the device of `logits`."""
@@ -29,8 +53,13 @@ class Task:
         return to_device(torch.tensor(self.weights, dtype=logits.dtype), logits.device)
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """Cross-entropy in fp32 or better, averaged over the labelled utterances; 0 without any."""
+        """Cross-entropy, or the squared error of a continuous task, in fp32 or better.
+
+        It is the mean over the labelled utterances, and 0 without any.
+        """
         logits = at_least_fp32(logits)
+        if self.continuous:
+            return masked_mean((logits[:, 0] - labels.nan_to_num()).square(), ~labels.isnan())
         weights, smoothing = self.weights_for(logits), self.smoothing
         if self.multilabel:
             known = labels[:, 0] >= 0
@@ -39,6 +68,13 @@ class Task:
                 logits, targets, pos_weight=weights, reduction="none"
             )
             return (terms.sum(1) * known).sum() / known.sum().clamp_min(1)
+        if labels.ndim == 2:  # soft
+            known, shares = labels[:, 0] >= 0, labels.clamp_min(0).to(logits.dtype)
+            terms = F.cross_entropy(
+                logits, shares, weights, reduction="none", label_smoothing=smoothing
+            )
+            count = known if weights is None else (shares * weights).sum(1)
+            return (terms * known).sum() / count.sum().to(terms.dtype).clamp_min(1e-8)
         known = labels >= 0
         total = F.cross_entropy(
             logits, labels, weights, ignore_index=-1, reduction="sum", label_smoothing=smoothing

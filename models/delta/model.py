@@ -31,7 +31,7 @@ class DELTA(Model):
         self.encoders = nn.ModuleDict({m: _encoder(m, widths[m], settings) for m in widths})
         self.norms = nn.ModuleDict({m: nn.LayerNorm(d) for m in widths})
         self.dfd = DFD(count, d, settings.dfd) if settings.dfd.enabled else None
-        self.iga = IGA(count, d, first, settings.iga) if settings.iga.enabled else None
+        self.iga = IGA(count, d, first.discrete, settings.iga) if settings.iga.enabled else None
         self.mdw = MDW(count, d, len(tasks), settings.mdw)
         htbi = settings.htbi
         self.htbi = HTBI(len(tasks), d, settings.dropout, htbi) if htbi.enabled else None
@@ -65,7 +65,7 @@ class DELTA(Model):
         h = e = self.encode(batch)
         present = batch.presence(self.widths)
         name, task = next(iter(self.tasks.items()))
-        members, labelled = _members(labels[name], task, e.dtype)
+        members, labelled = _members(task.discretise(labels[name]), task.discrete, e.dtype)
         terms: dict[str, Tensor] = {}
         extras = []
         if self.dfd:

@@ -94,7 +94,7 @@ class GraphSmile(Model):
     def loss(self, batch: Batch, labels: Labels) -> dict[str, Tensor]:
         z = self.encode(batch, slots := Slots(batch.dialogues, batch.device))
         name, task = next(iter(self.tasks.items()))
-        polarity = polarities(task, labels[name], self.settings.polarity)
+        polarity = polarities(task.discrete, task.discretise(labels[name]), self.settings.polarity)
         return total(
             self.task_loss(self.heads(z), labels),
             sen=(self.settings.sen, Task(3).loss(self.sentiment(z), polarity)),  # (5)

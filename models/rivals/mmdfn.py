@@ -85,8 +85,8 @@ class MMDFN(DeepGraph):
 
 
 def focal(task: Task, logits: Tensor, labels: Tensor, gamma: float) -> Tensor:
-    """(3), with no gradient through its first factors. A multi-label task keeps its usual loss."""
-    if task.multilabel:
+    """(3), with no gradient through its first factors. Other labels than indices keep `loss`."""
+    if task.continuous or labels.ndim == 2:
         return task.loss(logits, labels)
     logits = at_least_fp32(logits)
     p = logits.detach().softmax(1).gather(1, labels.clamp_min(0)[:, None])[:, 0]

@@ -89,8 +89,9 @@ class MultiEMO(Model):
         contrast = torch.zeros_like(ce)
         if not task.multilabel:
             rarity = task.weights_for(ce)
-            w = ce.new_ones(task.classes) if rarity is None else rarity**settings.alpha
-            contrast = swfc(z, labels[name], w / w.sum(), settings.temperature, settings.gamma)
+            w = ce.new_ones(task.discrete.classes) if rarity is None else rarity**settings.alpha
+            y = task.discretise(labels[name])
+            contrast = swfc(z, y, w / w.sum(), settings.temperature, settings.gamma)
         terms = {"swfc": (settings.swfc, contrast), "hgr": (settings.hgr, hgr(f, present))}
         return total(settings.ce * ce, **terms)
 

@@ -76,7 +76,7 @@ class SDT(Model):
         logits, ce, kl = self.classify(h, present), [], [h.new_zeros((), dtype=torch.float32)]
         for student, own, has in zip(self.students, self.dropout(h.relu()), present, strict=True):
             guesses = student(own)  # (7)
-            known = {n: torch.where(has, y.t(), -1).t() for n, y in labels.items()}
+            known = {n: labels[n].t().where(has, t.unlabelled).t() for n, t in self.tasks.items()}
             ce.append(self.task_loss(guesses, known))
             for name in (name for name, task in self.tasks.items() if not task.multilabel):
                 found = divergence(logits[name], guesses[name], self.settings.temperature)

@@ -2,8 +2,10 @@
 
 import os
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
+
+import numpy as np
 
 from affectflow.pipeline.corpora.corpus import KINDS, SPLITS, Corpus, Utterance
 from affectflow.pipeline.corpora.groups import overlap
@@ -30,8 +32,10 @@ def audit(corpus: Corpus) -> Audit:
     main = next(iter(corpus.tasks))
     by_split = {split: [u for u in corpus.utterances if u.split == split] for split in SPLITS}
     labels = {
-        task: {split: _label_counts(rows, task, names) for split, rows in by_split.items()}
-        for task, (names, *_) in corpus.tasks.items()
+        task: _value_counts(by_split, task)
+        if x.continuous
+        else {split: _label_counts(rows, task, x.names) for split, rows in by_split.items()}
+        for task, x in corpus.tasks.items()
     }
     counts = {
         split: {
@@ -45,12 +49,13 @@ def audit(corpus: Corpus) -> Audit:
         }
         for split, rows in by_split.items()
     }
-    notes = corpus.notes + _untrained(labels)
+    notes = corpus.notes + _untrained({t: x for t, x in labels.items() if corpus.tasks[t].names})
     return Audit(counts=counts, labels=labels, overlap=_shared(corpus), notes=notes)
 
 
 def describe(corpus: Corpus) -> str:
     """The audit, and which of the files that the table names exist."""
+    from affectflow.pipeline.corpora.agreement import agreement
     from affectflow.pipeline.corpora.npz import read_features
 
     found, files, used = audit(corpus), [], set[str]()
@@ -71,7 +76,9 @@ def describe(corpus: Corpus) -> str:
 
     lines = [f"{corpus.name} ({corpus.root})", "", *_columns("", found.counts)]
     for task, labels in found.labels.items():
-        lines += ["", *_columns(task + " (multi-label)" * corpus.tasks[task].multilabel, labels)]
+        kind = corpus.tasks[task]
+        title = task + " (multi-label)" * kind.multilabel + " (continuous)" * kind.continuous
+        lines += ["", *_columns(title, labels)]
     shared = [
         f"{pair} share {len(values):,} of their {kind}{_first(values)}"
         for kind, pairs in found.overlap.items()
@@ -83,6 +90,7 @@ def describe(corpus: Corpus) -> str:
     repairs = [corpus.unsaved.repair] if corpus.unsaved and corpus.unsaved.repair else []
     for title, entries in (
         ("Files", files),
+        ("Agreement between raters", list(agreement(corpus))),
         ("Overlap between splits", shared or ["none"]),
         ("Shown beside scores", caveats),
         ("Notes", repairs + found.notes),
@@ -110,6 +118,20 @@ def _shared(corpus: Corpus) -> dict[str, dict[str, list[str]]]:
 def _label_counts(rows: list[Utterance], task: str, names: tuple[str, ...]) -> dict[str, int]:
     counts = Counter(label for row in rows for label in row.labels.get(task, ()))
     return {name: counts[name] for name in names}
+
+
+def _value_counts(by_split: dict[str, list[Utterance]], task: str) -> dict[str, dict[str, int]]:
+    """In five equal parts of a continuous task's range."""
+    values = {
+        split: [float(row.labels[task][0]) for row in rows if task in row.labels]
+        for split, rows in by_split.items()
+    }
+    edges = np.histogram_bin_edges(np.concatenate(list(values.values())), 5)
+    names = [f"{low:.6g} to {high:.6g}" for low, high in pairwise(edges)]
+    return {
+        split: dict(zip(names, np.histogram(x, edges)[0].tolist(), strict=True))
+        for split, x in values.items()
+    }
 
 
 def _untrained(labels: dict[str, dict[str, dict[str, int]]]) -> list[str]:

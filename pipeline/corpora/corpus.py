@@ -17,6 +17,7 @@ Kind = Literal[
 ]  # fmt: skip
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Columns = dict[str, dict[str, str]]  # names by header, then by id
+Ratings = dict[str, list[tuple[str, ...]]]  # by task: the label that each rater gave
 
 
 @dataclass(slots=True)
@@ -31,6 +32,7 @@ class Utterance:
     video: Clip | None = None
     labels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # no entry: context only
     seconds: float | None = None  # the length that the table states, where clips come cut
+    ratings: Ratings = field(default_factory=dict)  # from which `labels` were merged
 
 
 @dataclass(slots=True)
@@ -42,6 +44,7 @@ class Example:
     dialogue: str
     speaker: str
     labels: dict[str, tuple[str, ...]]  # none in the test split
+    ratings: Ratings = field(default_factory=dict)  # in train, for the tasks with soft labels
 
 
 class Tie(NamedTuple):
@@ -62,9 +65,14 @@ class Draw:
 
 
 class LabelSet(NamedTuple):
-    names: tuple[str, ...]
+    names: tuple[str, ...] = ()
     multilabel: bool = False
     neutral: str | None = None  # the class that the task's main score leaves out
+    continuous: bool = False  # it has no classes, and each label is a `spelt_value`
+
+
+def spelt_value(value: float) -> str:
+    return f"{value + 0.0:.10g}"
 
 
 class Protocol(BaseModel):
@@ -98,6 +106,7 @@ class Corpus:
     people: Columns = field(default_factory=dict)  # further columns that name people
     sessions: Columns = field(default_factory=dict)  # and those that name meetings or families
     fitted: list[str] = field(default_factory=list)  # modalities of `features` that learnt on train
+    soft: list[str] = field(default_factory=list)  # the tasks that train on their `ratings`
     ties: list[Tie] = field(default_factory=list, repr=False)  # found once the reader is done
     unsaved: Draw | None = field(default=None, repr=False)
 

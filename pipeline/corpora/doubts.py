@@ -7,15 +7,15 @@ from itertools import groupby
 
 from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import Columns, Utterance
+from affectflow.pipeline.corpora.raters import RATER
 from affectflow.pipeline.corpora.table import Table, header_key
 
-RATER = re.compile(r"rater|annotator|coder|judge|worker|labell?er|evaluator|listener")
 TURN = re.compile(r"(turn|utterance|utt)(id|no|nr|num|number|index)?")
 MEASURE = re.compile(r"^age$|emotion|intent|sentiment|label|score|rating|duration|length|count$")
 DITTOS = {'"', "''", "”", "〃", "同上"}
 NEARLY_ALL = 0.9
 MANY_NAMES = 10  # in a column that could name people
-RATERS = "Several ratings of one utterance cannot be read: merge them into one row and label."
+RATERS = "If the rows are several ratings of one utterance, name who gave each in a column `rater`."
 
 
 def check_cells(table: Table, further: Iterable[str]) -> None:

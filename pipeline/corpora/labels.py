@@ -9,14 +9,12 @@ from collections.abc import Mapping, Sequence
 from affectflow.pipeline.corpora import cells
 from affectflow.pipeline.corpora.corpus import LabelSet, Utterance
 from affectflow.pipeline.corpora.reader import Reader
+from affectflow.pipeline.corpora.scales import NUMBER, RARE, is_continuous, read_values
 from affectflow.pipeline.corpora.table import Table
-from affectflow.pipeline.errors import SettingsError
 
 INTEGER = re.compile(r"(?:\+|(-))?0*(\d+)\.?")
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)? ?%?")
 SIGN = re.compile(r"\+\d*|[^\w\s?]+")  # a class such as + or ++, beside which - is one too
 MANY_CODES = 30  # more integers than this are likelier a scale than classes
-RARE = 0.05  # of the labelled rows: fewer with several labels are likelier slips than a design
 
 
 def read_labels(
@@ -27,18 +25,17 @@ def read_labels(
 ) -> dict[str, LabelSet]:
     """Label `rows`, which are in the table's order. `tasks` holds the published names, if any."""
     found, declared = {}, getattr(reader.settings, "multilabel", ())
-    if unknown := [task for task in declared if task not in tasks]:
-        raise SettingsError(
-            f"{reader.setting('multilabel')} names `{unknown[0]}`, but the tasks of "
-            f"{reader.name} are {', '.join(tasks)}. Use those names."
-        )
     for task, published in tasks.items():
         given = reader.settings.labels.get(task)
+        if task in reader.settings.continuous or (
+            not (given or published) and is_continuous(reader, table, task)
+        ):
+            found[task] = LabelSet(continuous=True)
+            _assign(rows, task, read_values(table, task))
+            continue
         names = given or published or _names_in(reader, table, task)
         labels = _parse(reader, table, task, names, numbered=given is not None)
-        for row, label in zip(rows, labels, strict=True):
-            if label:
-                row.labels[task] = label
+        _assign(rows, task, labels)
         column, count = table[task], sum(map(bool, labels))
         several = [(i, column[i]) for i, label in enumerate(labels) if len(label) > 1]
         if task not in declared and count >= 10 and len(several) < max(2, RARE * count):
@@ -56,6 +53,12 @@ def read_labels(
             f"If it is a class, list the classes in {reader.setting('labels')}.",
         )
     return found
+
+
+def _assign(rows: Sequence[Utterance], task: str, labels: list[tuple[str, ...]]) -> None:
+    for row, label in zip(rows, labels, strict=True):
+        if label:
+            row.labels[task] = label
 
 
 def _spellings(cell: str) -> list[str]:
@@ -87,12 +90,6 @@ def _names_in(reader: Reader, table: Table, task: str) -> list[str]:
     names = _parts(table, task) - cells.PLACEHOLDERS
     listing = f"list the classes in {reader.setting('labels')}"
     numbers = {name for name in names if NUMBER.fullmatch(name)}
-    table.refuse(
-        _holding(table, task, {name for name in numbers if not INTEGER.fullmatch(name)}),
-        f"a decimal as its `{task}`",
-        "Continuous labels, such as valence, cannot be learnt: put the values into classes. If "
-        f"they are codes, {listing}. Write several labels as 1|2.",
-    )
     lists = {
         name
         for name in names
@@ -119,7 +116,8 @@ def _names_in(reader: Reader, table: Table, task: str) -> list[str]:
     if numbers == names and len(shortest) > MANY_CODES:
         table.caveats.append(
             f"The {len(shortest):,} numbers in `{task}` are read as classes without an order. If "
-            f"they are a scale, put them into a few classes; otherwise {listing}."
+            f"they are a scale, list the task in {reader.setting('continuous')}; otherwise "
+            f"{listing}."
         )
     table.warn(
         _holding(table, task, _slips(table[task])),

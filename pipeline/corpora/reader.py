@@ -1,15 +1,24 @@
 """What every reader of a corpus has: its settings, and the files under its folder."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from pydantic import ConfigDict, Field, field_validator
 
 from affectflow.models.settings import Section
-from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, LabelSet, Utterance, by_dialogue
+from affectflow.pipeline.corpora.corpus import (
+    SPLITS,
+    Corpus,
+    LabelSet,
+    Utterance,
+    by_dialogue,
+    spelt_value,
+)
 from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.settings.checks import nearest
 
@@ -27,6 +36,7 @@ class CorpusSettings(Section):
     max_text_chars: int = Field(default=20_000, gt=0)
     max_dialogue_turns: int = Field(default=5_000, gt=0)
     labels: dict[str, list[str]] = {}  # each task's classes
+    continuous: list[str] = []  # the tasks whose labels are points on a scale, though whole numbers
     neutral: dict[str, str | None] = {}  # by task: the class that its main score leaves out
 
     @field_validator("labels", mode="before")
@@ -101,6 +111,17 @@ def _names(label: object) -> tuple[str, ...]:
     return tuple(str(name) for name in given if name not in (None, ""))
 
 
+def _value(row: Utterance, task: str) -> tuple[str, ...]:
+    """NaN means no label, as in pandas."""
+    try:
+        [value] = map(float, _names(row.labels[task]) or ["nan"])
+    except ValueError:
+        value = math.inf
+    if math.isinf(value):
+        raise CorpusError(f"The `{task}` of {row.id} is {row.labels[task]!r}. Give one number.")
+    return () if math.isnan(value) else (spelt_value(value),)
+
+
 class Reader:
     """Reads one corpus. A subclass writes `read`."""
 
@@ -134,18 +155,28 @@ class Reader:
     ) -> Corpus:
         """A corpus with the tasks and classes that its labels show, or with the given `classes`.
 
-        An empty `dialogue` or `group` is filled in, and a single label needs no tuple.
+        An empty `dialogue` or `group` is filled in, and a single label needs no tuple. A task
+        with decimal numbers as its labels is continuous.
         """
         rows = list(utterances)
+        decimals = (
+            t for u in rows for t, x in u.labels.items() if isinstance(x, Real) and x % 1 > 0
+        )
+        scales = {*self.settings.continuous, *decimals} - {*(classes or ()), *self.settings.labels}
         for row in rows:
             row.dialogue = row.dialogue or row.id
+            row.labels |= {task: _value(row, task) for task in scales & row.labels.keys()}
             row.labels = {task: names for task, x in row.labels.items() if (names := _names(x))}
             if row.split not in ("", *SPLITS):
                 raise CorpusError(
                     f"The split of {row.id} is {row.split!r}. Give train, dev, test or ''."
                 )
         tasks, listed = {}, {**(classes or {}), **self.settings.labels}
-        for task in classes or dict.fromkeys(task for row in rows for task in row.labels):
+        shown = dict.fromkeys(task for row in rows for task in row.labels)
+        for task in [*classes, *filter(scales.__contains__, shown)] if classes else shown:
+            if task in scales:
+                tasks[task] = LabelSet(continuous=True)
+                continue
             labels = [row.labels.get(task, ()) for row in rows]
             found = sorted({name for label in labels for name in label})
             if strays := set(found) - set(names := listed.get(task, found)):

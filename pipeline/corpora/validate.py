@@ -27,11 +27,22 @@ def name_neutral(reader: Reader, corpus: Corpus) -> None:
 
 def select_tasks(reader: Reader, corpus: Corpus) -> None:
     settings = reader.settings
-    for key, named in (("tasks", settings.tasks or ()), ("labels", settings.labels)):
-        if unknown := [task for task in named if task not in corpus.tasks]:
+    for key in ("tasks", "labels", "continuous", "multilabel", "raters", "soft"):
+        if unknown := [t for t in getattr(settings, key, None) or () if t not in corpus.tasks]:
             raise SettingsError(
                 f"{reader.setting(key)} names `{unknown[0]}`, but the tasks of {corpus.name} are "
                 f"{', '.join(corpus.tasks)}. Use those names."
+            )
+    for task in settings.continuous:
+        if not corpus.tasks[task].continuous or task in settings.labels:
+            raise SettingsError(
+                f"{reader.setting('continuous')} names `{task}`, which has classes. Take it out."
+            )
+    for task in corpus.soft:
+        if corpus.tasks[task].continuous or not any(task in u.ratings for u in corpus.utterances):
+            raise SettingsError(
+                f"{reader.setting('soft')} names `{task}`, but only classes from several raters "
+                "can be soft labels. Take it out."
             )
     if settings.tasks:
         corpus.tasks = {task: corpus.tasks[task] for task in settings.tasks}
@@ -68,11 +79,14 @@ def check_rows(reader: Reader, corpus: Corpus) -> None:
 
 
 def check_labels(reader: Reader, corpus: Corpus) -> None:
-    for task, (names, *_) in corpus.tasks.items():
-        if len(names) < 2:
+    for task, labels in corpus.tasks.items():
+        if labels.continuous:
+            _check_scale(reader, corpus, task)
+            continue
+        if len(labels.names) < 2:
             raise CorpusError(
-                f"The task `{task}` of {corpus.root} has {len(names)} class(es), and needs two. "
-                f"Label more rows, or leave it out of {reader.setting('tasks')}."
+                f"The task `{task}` of {corpus.root} has {len(labels.names)} class(es), and needs "
+                f"two. Label more rows, or leave it out of {reader.setting('tasks')}."
             )
         _check_test_shapes_nothing(reader, corpus, task)
     main = next(iter(corpus.tasks))
@@ -84,22 +98,44 @@ def check_labels(reader: Reader, corpus: Corpus) -> None:
         )
 
 
+def _check_scale(reader: Reader, corpus: Corpus, task: str) -> None:
+    rows = (row for row in corpus.utterances if task in row.labels and row.split != "test")
+    seen = {float(row.labels[task][0]) for row in rows}
+    if len(seen) == 1:
+        raise CorpusError(
+            f"Every train and dev row of {corpus.root} has the same `{task}`, so nothing can be "
+            f"learnt. Label more rows, or leave it out of {reader.setting('tasks')}."
+        )
+    declared = reader.published_classes or task in reader.settings.continuous
+    rated = any(task in row.ratings for row in corpus.utterances)
+    only_test = any(float(u.labels.get(task, "0")[0]) % 1 for u in corpus.utterances)
+    if seen and only_test and not (declared or rated or any(value % 1 for value in seen)):
+        raise CorpusError(
+            f"Only test rows of {corpus.root} have decimals as their `{task}`. Correct them, or "
+            f"list the task in {reader.setting('continuous')}."
+        )
+
+
 def _check_test_shapes_nothing(reader: Reader, corpus: Corpus, task: str) -> None:
     """A model's classes, and whether it gives several at once, may not come from test labels."""
-    rows = [row for row in corpus.utterances if task in row.labels]
-    seen = {row.labels[task] for row in rows if row.split != "test"}
-    if not seen:
+    said = [
+        (row, label)
+        for row in corpus.utterances
+        for label in row.ratings.get(task) or filter(None, [row.labels.get(task)])
+    ]
+    if not (seen := {label for row, label in said if row.split != "test"}):
         return
-    if max(map(len, seen)) == 1 and (odd := [row for row in rows if len(row.labels[task]) > 1]):
+    if max(map(len, seen)) == 1 and (odd := {u.id: x for u, x in said if len(x) > 1}):
         raise CorpusError(
             f"{len(odd):,} test row(s) of {corpus.root} have several labels for `{task}`, and no "
-            f"train or dev row has (first: {odd[0].id}). Give them one each."
+            f"train or dev row has (first: {next(iter(odd))}). Give them one each."
         )
     names = {name for labels in seen for name in labels}
-    odd = [row for row in rows if not names.issuperset(row.labels[task])]
+    odd = {row.id: label for row, label in said if not names.issuperset(label)}
     if odd and not reader.published_classes and task not in reader.settings.labels:
+        id_, label = next(iter(odd.items()))
         raise CorpusError(
             f"{len(odd):,} test row(s) of {corpus.root} have a class of `{task}` that no train or "
-            f"dev row has (first: {odd[0].id}, with {'|'.join(odd[0].labels[task])}). Correct "
+            f"dev row has (first: {id_}, with {'|'.join(label)}). Correct "
             f"them, or list the classes in {reader.setting('labels')}."
         )

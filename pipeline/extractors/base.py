@@ -18,7 +18,7 @@ class LabelledInputs(NamedTuple):
     """One split, as `Extractor.fit` gets it."""
 
     inputs: Sequence[Any]  # as `encode` takes them; sound and frames are read on demand
-    labels: np.ndarray  # of the corpus's first task, encoded as for a model's loss
+    labels: np.ndarray  # of the corpus's first task, as `kind` encodes them
     kind: TaskKind
 
 

@@ -10,8 +10,10 @@ class Answer:
     """One task's result. The probabilities are calibrated on the dev split."""
 
     labels: tuple[str, ...]  # one, or any number where the task is multi-label
-    confidence: float  # the label's probability, or that of the least certain yes or no
+    confidence: float | None  # the label's probability, or that of the least certain yes or no
     probabilities: dict[str, float]
+    value: float | None = None  # a continuous task has this and `error` in place of those two
+    error: float | None = None  # how far the values were off on dev, on average
 
     @property
     def label(self) -> str:

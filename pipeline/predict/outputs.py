@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import groupby
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +91,8 @@ def _record(p: Prediction) -> dict[str, Any]:
     record = {name: getattr(p, name) for name in names}
     for task, answer in p.answers.items():
         record[f"{task}_predicted"] = answer.label
-        record[f"{task}_confidence"] = round(answer.confidence, 6)
+        if answer.confidence is not None:
+            record[f"{task}_confidence"] = round(answer.confidence, 6)
     for task, answer in p.answers.items():
         record |= {f"{task}_p_{k}": round(v, 6) for k, v in answer.probabilities.items()}
     return record | {"modalities": "|".join(p.used)}
@@ -100,7 +101,7 @@ def _record(p: Prediction) -> dict[str, Any]:
 def _subtitles(predictions: list[Prediction], kind: str) -> str:
     file = pysubs2.SSAFile()
     for p in predictions:
-        text = f"{one_line(p.text)} [{', '.join(map(brief, p.answers.values()))}]".strip()
+        text = f"{one_line(p.text)} [{', '.join(starmap(brief, p.answers.items()))}]".strip()
         if kind == "vtt":
             text = html.escape(text, quote=False)
         if name := one_line(p.speaker):
@@ -135,7 +136,7 @@ def describe(labelled: Predictions) -> str:
     columns = [
         [clock(p.start) if p.start is not None else "" for p in labelled.predictions],
         [clock(p.end) if p.end is not None else "" for p in labelled.predictions],
-        *([brief(p.answers[task]) for p in labelled.predictions] for task in labelled.tasks),
+        *([brief(task, p.answers[task]) for p in labelled.predictions] for task in labelled.tasks),
     ]
     widths = [max(map(len, column)) for column in columns]
     headed = 1 < len(labelled.dialogues()) < len(labelled.predictions)
@@ -150,7 +151,9 @@ def describe(labelled: Predictions) -> str:
     return "\n".join(lines).lstrip("\n")
 
 
-def brief(answer: Answer) -> str:
+def brief(task: str, answer: Answer) -> str:
+    if answer.value is not None:
+        return f"{task} {answer.value:.2f} ± {answer.error:.2f}"
     return f"{answer.label or 'none'} {answer.confidence:.0%}"
 
 

@@ -10,7 +10,7 @@ import jinja2
 from affectflow.pipeline.corpora.readers.utterances import IMAGES
 from affectflow.pipeline.predict.answers import Prediction
 from affectflow.pipeline.predict.destinations import relative
-from affectflow.pipeline.predict.outputs import Predictions, clock
+from affectflow.pipeline.predict.outputs import Predictions, brief, clock
 
 # Paul Tol's muted scheme, which stays distinct for colour-blind readers, then lighter ones.
 PALETTE = (
@@ -34,7 +34,9 @@ def render(labelled: Predictions, path: Path) -> str:
     return environment.get_template("page.html.jinja").render(
         labelled=labelled,
         colours={task: _colours(names) for task, names in labelled.tasks.items()},
+        ranges={t: _range(labelled, t) for t, names in labelled.tasks.items() if not names},
         neutral=NEUTRAL,
+        brief=brief,
         sections=[_section(name, rows, path) for name, rows in labelled.dialogues()],
     )
 
@@ -42,6 +44,11 @@ def render(labelled: Predictions, path: Path) -> str:
 def _colours(names: list[str]) -> dict[str, str]:
     palette = cycle(PALETTE)
     return {name: NEUTRAL if name == "neutral" else next(palette) for name in names}
+
+
+def _range(labelled: Predictions, task: str) -> tuple[float, float]:
+    values = [p.answers[task].value or 0 for p in labelled.predictions]
+    return min(values), max(values)
 
 
 def _section(name: str, rows: list[Prediction], page: Path) -> dict[str, Any]:

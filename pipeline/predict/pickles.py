@@ -31,7 +31,9 @@ def export_features(
 ) -> None:
     """Write the pickle, and beside it a JSON file with what the layout has no place for."""
     task = task or next(iter(corpus.tasks))
-    single = [name for name, labels in corpus.tasks.items() if not labels.multilabel]
+    single = [
+        name for name, labels in corpus.tasks.items() if labels.names and not labels.multilabel
+    ]
     if task not in single:
         raise UserError(
             f"This layout needs a task with one label per utterance, and `{task}` is none. "

@@ -39,6 +39,7 @@ from affectflow.pipeline.predict.folder import ModelFolder
 from affectflow.pipeline.predict.inputs import check_turns, gather
 from affectflow.pipeline.training.card import TaskCard
 from affectflow.pipeline.training.model import TrainedModel
+from affectflow.pipeline.training.tasks import Classes
 from affectflow.pipeline.transcribe import DEFAULT_WHISPER
 from affectflow.pipeline.transcribe.whisper import Whisper
 
@@ -105,7 +106,7 @@ class Predictor:
 
     @property
     def tasks(self) -> dict[str, list[str]]:
-        """Each task's labels, the main task first."""
+        """Each task's classes, the main task first. A continuous task has none."""
         return {name: list(task.names) for name, task in self.folder.card.tasks.items()}
 
     @property
@@ -320,6 +321,9 @@ def runtime_for(device: str, threads: int | None, precision: str = "fp32") -> Ru
 
 def _answer(task: TaskCard, p: np.ndarray) -> Answer:
     kind, decided = task.kind, task.decide(p[None])
+    if not isinstance(kind, Classes):
+        value = float(decided.labels[0])
+        return Answer((f"{value:.6g}",), None, {}, value, task.error)
     labels, confidence = kind.decode(decided.labels)[0], kind.confidence(*decided)[0]
     return Answer(labels, float(confidence), dict(zip(kind.names, p.tolist(), strict=True)))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.reports.document import Difference
-from affectflow.pipeline.reports.result import Result
+from affectflow.pipeline.reports.result import LOWER_IS_BETTER, Result, digits
 from affectflow.pipeline.settings.studies import Bootstrap
 from affectflow.pipeline.training.metrics import Metric
 from affectflow.pipeline.training.tasks import TaskKind, reported
@@ -112,7 +112,13 @@ def interval(
     # Rounding keeps a floating-point residue from passing for a difference.
     found = np.vstack([whole[1] - whole[0], bounds]).round(9).T + 0.0
     return {
-        metric: Difference(points=points, low=low, high=high)
+        metric: Difference(
+            points=points,
+            low=low,
+            high=high,
+            digits=digits(metric),
+            lower_is_better=metric in LOWER_IS_BETTER,
+        )
         for metric, (points, low, high) in zip(metrics, found, strict=True)
     }
 

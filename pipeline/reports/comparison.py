@@ -10,7 +10,13 @@ from affectflow.pipeline.reports import bootstrap
 from affectflow.pipeline.reports.departures import departures
 from affectflow.pipeline.reports.document import Cell, Column, Document, Row, Score, ScoreTable
 from affectflow.pipeline.reports.published import Line, beside, facts
-from affectflow.pipeline.reports.result import METRIC_NAMES, Result, over_seeds, shared_caveats
+from affectflow.pipeline.reports.result import (
+    METRIC_NAMES,
+    Result,
+    digits,
+    over_seeds,
+    shared_caveats,
+)
 from affectflow.pipeline.settings.studies import Bootstrap
 from affectflow.pipeline.training import metrics
 from affectflow.pipeline.training.tasks import reported
@@ -41,7 +47,7 @@ def comparison(results: list[Result]) -> Document:
         lines.append(Line(result.model, "ours", source, "no", score, note, detail))
     notes = [over_seeds(results), *their_notes]
     tables = [summary(owners, lines, notes)]
-    tables += [per_class(task, owner, lines, notes) for task, owner in owners.items()]
+    tables += [per_class(t, x, lines, notes) for t, x in owners.items() if x.tasks[t].names]
     return Document(heading="Comparison", corpus=results[0].corpus, caveats=shared, tables=tables)
 
 
@@ -75,25 +81,29 @@ def per_class(task: str, owner: Result, lines: list[Line], notes: list[str]) -> 
 
 
 def majority(owners: dict[str, Result]) -> Line:
-    """Always answering with the commonest class of train."""
+    """Always answering with the commonest class of train, or with its mean value."""
     found: dict[str, dict[str, Any]] = {}
     answers = []
     for task, owner in owners.items():
-        kind = owner.tasks[task].kind
+        card, kind = owner.tasks[task], owner.tasks[task].kind
         truth = kind.encode([row.labels.get(task) for row in owner.utterances])
-        best = kind.names[int(np.argmax(owner.tasks[task].prior))]
+        best = f"{card.scale.mean:.4g}" if card.scale else kind.names[int(np.argmax(card.prior))]
         total = kind.tally(truth, kind.encode([[best]] * len(truth))).sum(0)
         found[task] = {name: metric(total) for name, metric in reported(kind).items()}
-        f1 = metrics.per_class_f1(total)
-        found[task]["per_class_f1"] = dict(zip(kind.names, f1, strict=True))
+        if kind.names:
+            f1 = metrics.per_class_f1(total)
+            found[task]["per_class_f1"] = dict(zip(kind.names, f1, strict=True))
         answers.append(best)
 
     def score(task: str, metric: str, label: str | None = None) -> Score:
-        return Score(mean=found[task][metric] if label is None else found[task][metric][label])
+        mean = found[task][metric] if label is None else found[task][metric][label]
+        return Score(mean=mean, digits=digits(metric))
 
     train = "the first fold's train split" if owner.protocol.folds else "train"
-    note = f"Always answers {' and '.join(answers)}, the commonest in {train}."
-    return Line("Majority class", "reference", "no model", "no", score, note)
+    usual = dict.fromkeys("mean" if x.tasks[t].scale else "commonest" for t, x in owners.items())
+    note = f"Always answers {' and '.join(answers)}, the {' or '.join(usual)} in {train}."
+    name = "Majority class" if "commonest" in usual else "Mean of train"
+    return Line(name, "reference", "no model", "no", score, note)
 
 
 def pair(a: Result, b: Result, settings: Bootstrap) -> Document:

@@ -3,7 +3,7 @@
 from statistics import fmean, pstdev
 
 from affectflow.pipeline.reports.document import Panel, Series
-from affectflow.pipeline.reports.result import Result
+from affectflow.pipeline.reports.result import METRIC_NAMES, Result
 from affectflow.pipeline.training.history import Epoch, read_history
 
 History = list[Epoch]
@@ -15,10 +15,11 @@ def learning(result: Result) -> list[Panel]:
     runs = [f"seed{seed}{fold}" for seed in result.seeds for fold in folds]
     histories = {run: read_history(result.file(f"{run}/history.json")) for run in runs}
     task = next(iter(result.tasks))
+    metric, scale = ("ccc", "") if result.tasks[task].scale else ("weighted_f1", "%")
     measures = {
         "Training loss": ("all terms", lambda epoch: epoch.train["loss"]),
         "Dev loss": ("log loss", lambda epoch: epoch.dev_loss),
-        f"Dev w-F1: {task}": ("%", lambda epoch: epoch.dev[task]["weighted_f1"]),
+        f"Dev {METRIC_NAMES[metric]}: {task}": (scale, lambda epoch: epoch.dev[task][metric]),
     }
     panels = []
     for title, (unit, measure) in measures.items():

@@ -11,9 +11,13 @@ from affectflow.pipeline.settings.tables import Reference
 class Score(Record):
     mean: float
     std: float | None = None
+    digits: int = 2  # after the point
+
+    def spelt(self, value: float) -> str:
+        return f"{value:.{self.digits}f}"
 
     def __str__(self) -> str:
-        return f"{self.mean:.2f}" + ("" if self.std is None else f" ± {self.std:.2f}")
+        return self.spelt(self.mean) + ("" if self.std is None else f" ± {self.spelt(self.std)}")
 
 
 class Ranked(Score):
@@ -36,6 +40,12 @@ class Difference(Record):
     points: float
     low: float
     high: float
+    digits: int = 2
+    lower_is_better: bool = False
+
+    @property
+    def worse(self) -> bool:
+        return self.points > 0 if self.lower_is_better else self.points < 0
 
     @property
     def clear(self) -> bool:
@@ -43,7 +53,8 @@ class Difference(Record):
         return self.low > 0 or self.high < 0
 
     def __str__(self) -> str:
-        return f"{self.points:+.2f} [{self.low:+.2f}, {self.high:+.2f}]" + " *" * self.clear
+        points, low, high = (f"{x:+.{self.digits}f}" for x in (self.points, self.low, self.high))
+        return f"{points} [{low}, {high}]" + " *" * self.clear
 
 
 Cell = Ranked | Score | Difference | Cited | int | str | None
@@ -106,6 +117,7 @@ class Series(Record):
     y: list[float]
     spread: list[float] = []
     mark: float | None = None  # the x to point out
+    scattered: bool = False  # dots, around the line on which y equals x
 
 
 class Panel(Record):

@@ -80,10 +80,10 @@ def tex_cell(cell: Cell, deviating: bool = False) -> str:
     if not isinstance(cell, Score):
         return escaping.latex(shown(cell)) + f"${room}$" * deviating
     best, marked = (cell.best, cell.marked) if isinstance(cell, Ranked) else (False, False)
-    mean = rf"\mathbf{{{cell.mean:.2f}}}" if best else f"{cell.mean:.2f}"
+    mean = rf"\mathbf{{{cell.spelt(cell.mean)}}}" if best else cell.spelt(cell.mean)
     if cell.std is None:
         return f"${mean}" + r"\rlap{$^\dagger$}" * marked + f"{room}$"
-    return rf"${mean}_{{\pm{cell.std:.2f}}}" + r"^\dagger" * marked + "$"
+    return rf"${mean}_{{\pm{cell.spelt(cell.std)}}}" + r"^\dagger" * marked + "$"
 
 
 def spreadsheet(document: Document) -> tuple[list[str], list[list[Any]]]:
@@ -122,7 +122,11 @@ def numbers(cell: Cell) -> dict[str, Any]:
         found = {"": cell.points, " low": cell.low, " high": cell.high}
     else:
         return {"": cell}
-    return {suffix: round(value, 4) for suffix, value in found.items() if value is not None}
+    return {
+        suffix: round(value, max(4, cell.digits + 2))
+        for suffix, value in found.items()
+        if value is not None
+    }
 
 
 def terminal(document: Document, table: ScoreTable) -> str:

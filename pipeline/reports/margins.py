@@ -15,10 +15,16 @@ class Margin(NamedTuple):
     deviation: float | None  # over the seeds, the larger of the two; None for one seed
 
 
+def points(result: Result, task: str, metric: str) -> np.ndarray:
+    """Each seed's dev score, out of 100 for every kind of task."""
+    seeds = result.card.dev[task].overall[result.ranking(task, metric)].seeds
+    return result.tasks[task].kind.points * np.array(seeds)
+
+
 def merit(result: Result, metric: str) -> Score:
     """The dev score, averaged over the tasks."""
     dev = result.card.dev
-    seeds = np.mean([dev[task].overall[result.ranking(task, metric)].seeds for task in dev], 0)
+    seeds = np.mean([points(result, task, metric) for task in dev], 0)
     return Score(mean=seeds.mean(), std=seeds.std(ddof=1) if len(seeds) > 1 else None)
 
 
@@ -36,7 +42,8 @@ def criterion(result: Result, metric: str) -> str:
 
 def metric_name(result: Result, metric: str) -> str:
     used = dict.fromkeys(result.ranking(task, metric) for task in result.tasks)
-    return " or ".join(METRIC_NAMES.get(name, name.replace("_", " ")) for name in used)
+    names = METRIC_NAMES | {"ccc": "CCC × 100"}
+    return " or ".join(names.get(name, name.replace("_", " ")) for name in used)
 
 
 def small_dev_note(result: Result) -> list[str]:

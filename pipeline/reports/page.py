@@ -18,7 +18,7 @@ from affectflow.pipeline.media import pictures
 from affectflow.pipeline.reports import curves, plots
 from affectflow.pipeline.reports.comparison import comparable, comparison
 from affectflow.pipeline.reports.departures import departures, pretrained
-from affectflow.pipeline.reports.document import Column, Document, Row, ScoreTable
+from affectflow.pipeline.reports.document import Column, Document, Panel, Row, ScoreTable, Series
 from affectflow.pipeline.reports.formats import templates
 from affectflow.pipeline.reports.result import (
     METRIC_NAMES,
@@ -29,9 +29,11 @@ from affectflow.pipeline.reports.result import (
     shared_caveats,
 )
 from affectflow.pipeline.settings.layers import flat, spelt
+from affectflow.pipeline.training.tasks import Classes
 
 ERRORS = 6  # shown per model and task
 BEFORE, AFTER = 3, 1  # turns shown around an error
+DOTS = 2000  # in a scatter plot, at most
 FACES, FACE_SIZE = 48, 96
 
 
@@ -63,7 +65,7 @@ class CorpusSection(NamedTuple):
 class Mistake(NamedTuple):
     row: ScoredUtterance
     predicted: list[str]
-    confidence: float
+    confidence: float  # or the size of a continuous task's error
     turns: list[ScoredUtterance]
 
 
@@ -84,7 +86,7 @@ def page(
         )
         for name in sorted({result.corpus for result in results} | {s.corpus for s in studies})
     ]
-    findings = (confident_errors, confusion, curves.learning, departures, pretrained)
+    findings = (confident_errors, confusion, curves.learning, departures, pretrained, scatter)
     helpers = {helper.__name__: helper for helper in (*findings, data_url, flat, plots.svg, spelt)}
     return templates().get_template("report.html.jinja").render(sections=sections, **helpers)
 
@@ -172,17 +174,12 @@ def confusion(answers: Answers, classes: int) -> np.ndarray:
 
 
 def confident_errors(result: Result, task: str, answers: Answers) -> list[Mistake]:
-    """By what most seeds decided, which under `prior_shift` need not be the likeliest label.
-
-    Their mean probabilities break a tie. Of several labels, the most wrongly judged one counts.
-    """
-    kind, mean = result.tasks[task].kind, answers.probabilities.mean(0)
-    votes = np.mean([kind.indicators(labels) for labels in answers.predicted], 0)
-    truth, decided = kind.indicators(answers.truth), kind.decide(votes + 1e-6 * (mean - 0.5))
-    wrong = kind.indicators(decided) != truth
-    misjudged = (np.abs(mean - truth) * wrong).max(1)
-    sure = misjudged if answers.truth.ndim == 2 else kind.confidence(decided, mean)
-    errors = np.flatnonzero(wrong.any(1))
+    kind = result.tasks[task].kind
+    if isinstance(kind, Classes):
+        decided, sure, errors = by_vote(kind, answers)
+    else:
+        decided = answers.predicted.mean(0).round(3)
+        errors = np.flatnonzero(sure := np.abs(decided - answers.truth))
     dialogues = defaultdict(list)
     for row in result.utterances:
         dialogues[row.dialogue].append(row)
@@ -194,6 +191,29 @@ def confident_errors(result: Result, task: str, answers: Answers) -> list[Mistak
         predicted = list(kind.decode(decided[[i]])[0])
         found.append(Mistake(row, predicted, sure[i], turns[max(0, at - BEFORE) : at + AFTER + 1]))
     return found
+
+
+def by_vote(kind: Classes, answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What most seeds decided, how sure they were, and the positions at which they were wrong.
+
+    Under `prior_shift` that need not be the likeliest label. Their mean probabilities break a
+    tie. Of several labels, the most wrongly judged one counts.
+    """
+    mean = answers.probabilities.mean(0)
+    votes = np.mean([kind.indicators(labels) for labels in answers.predicted], 0)
+    truth, decided = kind.indicators(answers.truth), kind.decide(votes + 1e-6 * (mean - 0.5))
+    wrong = kind.indicators(decided) != truth
+    misjudged = (np.abs(mean - truth) * wrong).max(1)
+    sure = misjudged if answers.truth.ndim == 2 else kind.confidence(decided, mean)
+    return decided, sure, np.flatnonzero(wrong.any(1))
+
+
+def scatter(task: str, answers: Answers) -> Panel:
+    step = len(answers.truth) // DOTS + 1
+    x, y = answers.truth[::step].tolist(), answers.predicted.mean(0)[::step].tolist()
+    dots = [Series(name=task, x=x, y=y, scattered=True)]
+    title = f"Test: {task}" + f", one utterance in {step}" * (step > 1)
+    return Panel(title=title, x_label="labelled", y_label="predicted (seeds' mean)", series=dots)
 
 
 def sample_faces(shards: list[Inputs]) -> dict[str, bytes]:

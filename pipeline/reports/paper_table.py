@@ -20,7 +20,13 @@ from affectflow.pipeline.reports.document import (
     ScoreTable,
 )
 from affectflow.pipeline.reports.published import OTHER_DATA, Line, beside, facts
-from affectflow.pipeline.reports.result import METRIC_NAMES, Result, over_seeds, shared_caveats
+from affectflow.pipeline.reports.result import (
+    LOWER_IS_BETTER,
+    METRIC_NAMES,
+    Result,
+    over_seeds,
+    shared_caveats,
+)
 from affectflow.pipeline.reports.significance import holm, tested
 from affectflow.pipeline.settings.studies import Bootstrap, slug
 from affectflow.pipeline.settings.tables import Reference, TableSettings
@@ -132,7 +138,8 @@ class Builder:
     def ranked(self, measure: Measure, tests: list[dict[str, float]]) -> list[Cell]:
         """Scores that print the same are tied. Each column is one family of tests."""
         scores = [result.score("test", *measure) for result in self.results]
-        shown = [round(score.mean, 2) for score in scores if score]
+        shown = [round(score.mean, score.digits) for score in scores if score]
+        top = min(shown) if measure.metric in LOWER_IS_BETTER else max(shown) or None
         raw = {i: found[measure.metric] for i, found in enumerate(tests) if measure.metric in found}
         adjusted = dict(zip(raw, holm(list(raw.values())), strict=True))
         return [
@@ -140,7 +147,8 @@ class Builder:
             and Ranked(
                 mean=score.mean,
                 std=None if measure.label else score.std,
-                best=len(shown) > 1 and round(score.mean, 2) == max(shown) > 0,
+                digits=score.digits,
+                best=len(shown) > 1 and round(score.mean, score.digits) == top,
                 p=adjusted.get(i),
                 marked=adjusted.get(i, 1) < 1 - self.test.level,
             )

@@ -76,9 +76,14 @@ def figure(panels: list[Panel], caveats: str = "") -> Figure:
 
 def draw(axes: Axes, panel: Panel) -> None:
     crowded = len(panel.series) > len(COLOURS)
+    scattered = any(series.scattered for series in panel.series)
     for i, series in enumerate(panel.series):
         colour = COLOURS[0 if crowded else i]
         style: Any = {"color": colour, "alpha": 0.45 if crowded else 1, "linewidth": 1.3}
+        if series.scattered:
+            axes.plot(series.x, series.y, ".", color=colour, alpha=0.3, ms=4, markeredgewidth=0)
+            axes.axline((series.x[0], series.x[0]), slope=1, color="#888", linewidth=0.8)
+            continue
         marker = "o" if panel.ticks or len(series.x) == 1 else ""
         axes.plot(series.x, series.y, marker=marker, ms=3, label=one_line(series.name), **style)
         if series.spread:
@@ -90,10 +95,10 @@ def draw(axes: Axes, panel: Panel) -> None:
             axes.plot(series.mark, y, "o", ms=7, markerfacecolor="none", **style)
     if panel.ticks:
         axes.set_xticks(range(len(panel.ticks)), map(one_line, panel.ticks))
-    else:
+    elif not scattered:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.yaxis.set_major_locator(MaxNLocator(5))
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.set(title=one_line(panel.title), xlabel=panel.x_label, ylabel=panel.y_label)
-    if panel.series and not crowded:
+    if panel.series and not (crowded or scattered):
         axes.legend(frameon=False, fontsize=7.5)

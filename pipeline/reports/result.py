@@ -19,7 +19,7 @@ from affectflow.pipeline.features.coverage import Masked
 from affectflow.pipeline.files import Card, Record, as_text, file_hash, write_csv, write_json
 from affectflow.pipeline.reports.document import Score
 from affectflow.pipeline.training.card import Decisions, TaskCard
-from affectflow.pipeline.training.metrics import per_class_f1
+from affectflow.pipeline.training.metrics import OF_VALUES, per_class_f1
 from affectflow.pipeline.training.tasks import Label, TaskKind, reported
 
 FORMAT = 1
@@ -31,7 +31,16 @@ METRIC_NAMES = {  # of those that the tables show
     "samples_f1": "Samples F1",
     "micro_f1_without_neutral": "Micro F1 w/o neutral",
     "macro_f1_without_neutral": "Macro F1 w/o neutral",
+    "ccc": "CCC",
+    "pearson": "Pearson",
+    "mae": "MAE",
 }
+LOWER_IS_BETTER = {"mae"}
+
+
+def digits(metric: str) -> int:
+    """How many are shown after the point."""
+    return 3 if metric in OF_VALUES else 2
 
 
 class OverSeeds(Record):
@@ -43,6 +52,10 @@ class OverSeeds(Record):
     def of(cls, values: np.ndarray) -> Self:
         std = values.std(ddof=1) if len(values) > 1 else 0.0
         return cls(mean=values.mean(), std=std, seeds=values.tolist())
+
+    def shown(self, metric: str) -> Score:
+        std = self.std if len(self.seeds) > 1 else None
+        return Score(mean=self.mean, std=std, digits=digits(metric))
 
 
 class TaskScores(Record):
@@ -59,6 +72,8 @@ class TaskScores(Record):
         overall: dict[str, Any] = {
             name: OverSeeds.of(metric(totals)) for name, metric in reported(kind).items()
         }
+        if not kind.names:
+            return cls(**overall, per_class_f1={}, support={"all": int(kind.known(truth).sum())})
         f1 = dict(zip(kind.names, map(OverSeeds.of, per_class_f1(totals).T), strict=True))
         support = dict(zip(kind.names, map(int, kind.indicators(truth).sum(0)), strict=True))
         return cls(**overall, per_class_f1=f1, support=support)
@@ -128,7 +143,7 @@ class ResultCard(Card):
 
     def about_heads(self) -> list[str]:
         return [
-            f"The head that fine-tuned {name} scored {head.dev:.2f} in dev "
+            f"The head that fine-tuned {name} scored {head.dev:.{digits(head.metric)}f} in dev "
             f"{METRIC_NAMES[head.metric]} on {head.task} by itself."
             for name, head in (self.encoder_heads or {}).items()
         ]
@@ -160,8 +175,8 @@ def write_predictions(
         decided = task.kind.decode(decisions[name].labels)
         columns[f"{name}_predicted"] = ["|".join(labels) for labels in decided]
     for name, task in tasks.items():
-        for label, values in zip(task.names, decisions[name].probabilities.T, strict=True):
-            columns[f"{name}_p_{label}"] = values.round(6).tolist()
+        for i, label in enumerate(task.names):
+            columns[f"{name}_p_{label}"] = decisions[name].probabilities[:, i].round(6).tolist()
     write_csv(path, list(columns), zip(*columns.values(), strict=True))
 
 
@@ -196,12 +211,16 @@ class Result:
         return found
 
     def metrics(self, task: str) -> list[str]:
-        return [metric for metric in METRIC_NAMES if metric in self.card.dev[task].overall]
+        scores = self.card.dev.get(task) or (self.card.test or {})[task]
+        return [metric for metric in METRIC_NAMES if metric in scores.overall]
+
+    def main_metric(self, task: str) -> str:
+        return self.tasks[task].kind.deciding()
 
     def ranking(self, task: str, metric: str) -> str:
         """The metric by which a sweep or a search that names `metric` judges one task."""
         kind = self.tasks[task].kind
-        return kind.deciding(metric) if kind.neutral else metric
+        return kind.deciding(metric) if kind.neutral or not kind.names else metric
 
     def score(self, split: str, task: str, metric: str, label: str | None = None) -> Score | None:
         """With `label`, that class's F1."""
@@ -209,7 +228,7 @@ class Result:
         found = scores and (
             scores.overall.get(metric) if label is None else scores.per_class_f1.get(label)
         )
-        return found and Score(mean=found.mean, std=found.std if len(self.seeds) > 1 else None)
+        return found and found.shown(metric)
 
     def caveats_beyond(self, shared: list[str]) -> str:
         return " ".join(caveat for caveat in self.caveats if caveat not in shared)
@@ -256,8 +275,8 @@ class Result:
                 said = [lines[as_text(row.id)] for row in rows]
                 cells = [as_typed(line[as_text(f"{task}_predicted")]) for line in said]
                 labels = [cell.split("|") if cell else None for cell in cells]
-                # `encode` reads no label as unknown, but here it is an answer.
-                predicted.append(kind.encode(labels).clip(min=0))
+                encoded = kind.encode(labels)  # which reads no class as unknown, not as an answer
+                predicted.append(encoded.clip(min=0) if kind.names else encoded)
                 probabilities.append([[float(line[column]) for column in columns] for line in said])
             except (KeyError, ValueError, TypeError) as error:
                 raise DamagedError(self.path) from error
@@ -296,6 +315,9 @@ def shared_caveats(results: list[Result]) -> list[str]:
 
 def over_seeds(results: list[Result]) -> str:
     counts = sorted({len(result.seeds) for result in results})
+    of_classes = {bool(task.names) for result in results for task in result.tasks.values()}
+    what = "Percentages" if all(of_classes) else "Scores"
+    what += " (those of classes as percentages)" * (len(of_classes) > 1)
     if counts == [1]:
-        return "Percentages, from one seed."
-    return f"Percentages: mean ± standard deviation over {' or '.join(map(str, counts))} seeds."
+        return f"{what}, from one seed."
+    return f"{what}: mean ± standard deviation over {' or '.join(map(str, counts))} seeds."

@@ -28,7 +28,11 @@ SHOWN = ("accuracy", "weighted_f1", "macro_f1")
 def sweeps(
     full: Result, axes: list[Axis], left_out: dict[str, str], runs: list[curves.History]
 ) -> Document:
-    wanted = [(task, full.ranking(task, metric)) for task in full.tasks for metric in SHOWN]
+    wanted = [
+        (task, metric)
+        for task, card in full.tasks.items()
+        for metric in (full.metrics(task) if card.scale else (full.ranking(task, x) for x in SHOWN))
+    ]
     rows = []
     for axis in axes:
         for value, result in results_along(axis):
@@ -84,7 +88,9 @@ def panel(full: Result, axis: Axis) -> Panel:
     for task in full.tasks:
         scores = [result.score("dev", task, full.ranking(task, axis.metric)) for result in results]
         known = {i: score for i, score in enumerate(scores) if score}
-        means, spread = [s.mean for s in known.values()], [s.std or 0 for s in known.values()]
+        times = full.tasks[task].kind.points
+        means = [times * score.mean for score in known.values()]
+        spread = [times * (score.std or 0) for score in known.values()]
         series.append(Series(name=task, x=list(known), y=means, spread=spread, mark=current))
     return Panel(
         title=axis.title,

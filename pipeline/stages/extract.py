@@ -106,11 +106,13 @@ class Fit(ExtractorSpec):
 
         from affectflow.pipeline.extractors.base import LabelledInputs
         from affectflow.pipeline.extractors.chain import InputReader
+        from affectflow.pipeline.training.card import TaskCard
         from affectflow.pipeline.training.history import Epoch
-        from affectflow.pipeline.training.tasks import task_kind
+
+        kind = TaskCard.fit(self.task, list(self.train.values())).kind
 
         def labelled(labels: dict[str, tuple[str, ...]]) -> LabelledInputs:
-            inputs, kind = InputReader(self.reads, list(labels)), task_kind(*self.task)
+            inputs = InputReader(self.reads, list(labels))
             return LabelledInputs(inputs, kind.encode([labels[id_] for id_ in inputs.ids]), kind)
 
         random.seed(0)

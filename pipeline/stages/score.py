@@ -38,6 +38,7 @@ from affectflow.pipeline.training.card import Decisions, ModelCard
 from affectflow.pipeline.training.tasks import task_kind
 
 PRINTED = ("micro_f1_without_neutral", "weighted_f1", "accuracy", "micro_f1", "samples_f1")
+PRINTED += ("ccc", "pearson", "mae")
 CENTRED = (
     "Features are centred on each speaker, so a test utterance's features depend on that "
     "speaker's other utterances. The scores may not hold for a speaker who says little, or "
@@ -87,7 +88,7 @@ class Score(View):
     listings: dict[Modality, str]  # the keys of the `Listing`s
     extractors: dict[str, str]  # their names, by role
     encoders: list[str]  # the outputs of `Fit`
-    fitted_to: tuple[str, str]  # their task, and the metric that chose their epoch
+    fitted_to: tuple[str, str, int]  # their task, the metric that chose their epoch, its `points`
     published_features: list[str]
     counts: dict[str, int]
     folds: int
@@ -174,13 +175,14 @@ class Score(View):
 
     def encoder_heads(self, cards: list[ModelCard]) -> dict[str, HeadScore]:
         """By extractor. In cross-validation, each is the mean over the folds."""
-        (task, metric), found = self.fitted_to, defaultdict(list)
+        (task, metric, points), found = self.fitted_to, defaultdict(list)
         for card in cards:
             for role, made in card.extractors.items():
                 if isinstance(made, ExtractorCard) and made.weights and made.weights.history:
                     found[self.extractors[role]].append(max(e.dev for e in made.weights.history))
         return {
-            name: HeadScore(task=task, metric=metric, dev=fmean(x)) for name, x in found.items()
+            name: HeadScore(task=task, metric=metric, dev=fmean(x) / points)
+            for name, x in found.items()
         }
 
     def caveats_of_protocol(self, card: ModelCard) -> list[str]:
@@ -210,7 +212,8 @@ class Score(View):
             code=card.code,
             source=card.source,
             tasks={
-                name: task.replace(temperature=None, shift=0) for name, task in card.tasks.items()
+                name: task.replace(temperature=None, shift=0, error=None)
+                for name, task in card.tasks.items()
             },
             extractors=extractors,
             versions=card.versions,
@@ -286,6 +289,7 @@ def plan(
     }
     encoders = [found.fitted for folds in extracted.values() for found in folds if found.fitted]
     first, label_set = next(iter(p.corpus.tasks.items()))  # which the encoders are fitted to
+    kind = task_kind(*label_set)
     learnt = [*tasks, first] if encoders else tasks
     public = extractors.values() if "test" in splits and not settings.folds else []
     spec = Score(
@@ -301,7 +305,7 @@ def plan(
         listings={modality: p.listing_key(modality) for modality in modalities},
         extractors=extractors,
         encoders=encoders,
-        fitted_to=(first, task_kind(*label_set).deciding()),
+        fitted_to=(first, kind.deciding(), kind.points),
         published_features=[str(features.plan(planner, corpus, name).output) for name in public],
         counts=counts(p, tasks),
         folds=settings.folds,

@@ -327,5 +327,7 @@ def share_examples(p: CorpusPlanner, tasks: tuple[str, ...], fold: int) -> str:
     rows, splits = [], p.splits[fold]
     for u in p.rows:
         labels = {} if splits[u.id] == "test" else {t: u.labels[t] for t in tasks if t in u.labels}
-        rows.append(Example(u.id, splits[u.id], p.dialogues[u.id], u.speaker, labels))
+        soft = (t for t in p.corpus.soft if t in tasks and t in u.ratings)
+        ratings = {task: u.ratings[task] for task in soft if splits[u.id] == "train"}
+        rows.append(Example(u.id, splits[u.id], p.dialogues[u.id], u.speaker, labels, ratings))
     return p.planner.share(Examples.model_construct(rows=rows))

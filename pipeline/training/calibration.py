@@ -26,12 +26,13 @@ def fit_temperature(kind: TaskKind, labels: np.ndarray, logits: np.ndarray) -> f
 
 
 def fit_shift(task: TaskCard, labels: np.ndarray, logits: np.ndarray, metric: Metric) -> float:
-    """How much of train's log class frequencies to take from the logits before deciding.
+    """How far to move away from what is common in train before deciding.
 
     The likeliest class is the best guess for accuracy, but F1 rewards naming rare classes more
-    often. Each score is averaged with its neighbours', so that one lucky utterance decides nothing.
+    often, as the CCC rewards values far from the mean. Each score is averaged with its neighbours',
+    so that one lucky utterance decides nothing.
     """
-    kind, found = task.kind, task.kind.probabilities(logits / (task.temperature or 1))
+    kind, found = task.kind, task.calibrated(logits)
     decided = (task.replace(shift=shift).decide(found).labels for shift in SHIFTS)
     totals = (kind.tally(labels, predicted).sum(0) for predicted in decided)
     scores = np.array([kind.merit(total, metric) for total in totals])

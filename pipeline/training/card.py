@@ -1,14 +1,23 @@
 """A trained model's card, model.json: all that is needed to build it again and to feed it."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from affectflow.models.settings import Training
+from affectflow.pipeline.corpora.corpus import LabelSet
 from affectflow.pipeline.extractors.card import ClassCard, FeatureCard, Precision
 from affectflow.pipeline.files import Card
 from affectflow.pipeline.media.settings import AudioSettings, VideoSettings
-from affectflow.pipeline.training.tasks import TaskKind, task_kind
+from affectflow.pipeline.training.tasks import (
+    Classes,
+    Continuous,
+    Label,
+    Scale,
+    TaskKind,
+    task_kind,
+)
 
 FORMAT = 1
 
@@ -27,23 +36,42 @@ class TaskCard(Card):
     multilabel: bool
     neutral: str | None = None  # the class that the main score leaves out
     prior: list[float]  # the class frequencies of train
+    scale: Scale | None = None  # only a continuous task has one, and it has no classes
     weights: list[float] | None = None  # of the classes in the loss
     temperature: float | None = None  # divides the logits; fitted on dev
-    shift: float = 0.0  # the share of `prior`, as logits, that `decide` subtracts; fitted on dev
+    shift: float = 0.0  # how far `decide` moves away from what is common in train; fitted on dev
+    error: float | None = None  # of a continuous task: the mean absolute one on dev
+
+    @classmethod
+    def fit(cls, label_set: LabelSet, train: Sequence[Label], balanced: bool = False) -> Self:
+        kind = task_kind(*label_set)
+        labels = kind.encode(train)
+        kind, known = kind.fitted(labels), labels[kind.known(labels)]
+        card = cls(
+            names=kind.names, multilabel=label_set.multilabel, neutral=kind.neutral, prior=[]
+        )
+        if isinstance(kind, Continuous):
+            return card.replace(scale=kind.scale)
+        assert isinstance(kind, Classes)
+        count = max(1, len(known))
+        prior = kind.indicators(known).sum(0) / count
+        weights = kind.balanced_weights(prior.clip(min=1 / count)).tolist()
+        return card.replace(prior=prior.tolist(), weights=weights if balanced else None)
 
     @property
     def kind(self) -> TaskKind:
+        if self.scale:
+            return Continuous(scale=self.scale)
         return task_kind(self.names, self.multilabel, self.neutral)
 
+    def calibrated(self, logits: np.ndarray) -> np.ndarray:
+        return self.kind.probabilities(logits / (self.temperature or 1))
+
     def decide(self, probabilities: np.ndarray) -> Decisions:
-        """The shift favours rare classes, but not one that train lacks, and it leaves the
-        probabilities calibrated. So a label need not be the likeliest."""
+        """The shift leaves the probabilities calibrated, so a label need not be the likeliest."""
         kind, weighed = self.kind, probabilities
         if self.shift:
-            prior = np.array(self.prior)
-            offsets = kind.logits(np.where((prior > 0) & (prior < 1), prior, 0.5))
-            logits = kind.logits(probabilities.clip(1e-12, 1 - 1e-12))
-            weighed = kind.probabilities(logits - self.shift * offsets)
+            weighed = kind.shifted(probabilities, np.array(self.prior), self.shift)
         return Decisions(kind.decide(weighed), probabilities)
 
 

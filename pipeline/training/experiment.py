@@ -14,11 +14,11 @@ from affectflow.pipeline.files import WORK
 from affectflow.pipeline.training.calibration import fit_shift, fit_temperature
 from affectflow.pipeline.training.card import ModelCard, TaskCard
 from affectflow.pipeline.training.history import Epoch, kept_epoch
-from affectflow.pipeline.training.metrics import TRACKED, weighted_f1
+from affectflow.pipeline.training.metrics import TRACKED, mae, weighted_f1
 from affectflow.pipeline.training.model import TrainedModel
 from affectflow.pipeline.training.objective import InSteps, Labelled, Whole
 from affectflow.pipeline.training.penalties import PenaltyPath
-from affectflow.pipeline.training.tasks import task_kind
+from affectflow.pipeline.training.tasks import Classes
 from affectflow.pipeline.training.trainer import Trainer, seed_epoch
 
 
@@ -47,20 +47,18 @@ class Experiment:
             raise without_features("train")
         self.widths = {modality: len(scaler.mean) for modality, scaler in self.scalers.items()}
         self.data = Dataset(examples, features, self.scalers, sequences, scratch=WORK)
-        self.labels, self.tasks = {}, {}
+        self.labels, self.targets, self.tasks = {}, {}, {}
         for name, label_set in tasks.items():
-            kind = task_kind(*label_set)
-            self.labels[name] = kind.encode([example.labels.get(name) for example in examples])
-            known = self.labels[name][train][kind.known(self.labels[name][train])]
-            count = max(1, len(known))
-            prior = kind.indicators(known).sum(0) / count
-            weights = kind.balanced_weights(prior.clip(min=1 / count)).tolist()
-            self.tasks[name] = TaskCard(
-                **label_set._asdict(),
-                prior=prior.tolist(),
-                weights=weights if settings.class_weights == "balanced" else None,
-            )
-        self.usable = self.data.has_input & [bool(x.labels.keys() & tasks) for x in examples]
+            given = [example.labels.get(name) for example in examples]
+            balanced = settings.class_weights == "balanced"
+            self.tasks[name] = TaskCard.fit(label_set, [given[i] for i in train], balanced)
+            kind = self.tasks[name].kind
+            self.labels[name] = kind.encode(given)
+            self.targets[name] = kind.targets(self.labels[name])
+            if isinstance(kind, Classes) and any(name in x.ratings for x in examples):
+                self.targets[name] = kind.shares([x.ratings.get(name, []) for x in examples])
+        labelled = [not {*x.labels, *x.ratings}.isdisjoint(tasks) for x in examples]
+        self.usable = self.data.has_input & labelled
         for split in ("train", "dev"):
             if not self.usable[self.positions[split]].any():
                 raise without_features(split)
@@ -90,6 +88,9 @@ class Experiment:
             if settings.prior_shift:
                 metric = TRACKED.get(settings.select, weighted_f1)
                 task = task.replace(shift=fit_shift(task, labels, logits, metric))
+            if task.scale:
+                total = task.kind.tally(labels, task.decide(task.calibrated(logits)).labels).sum(0)
+                task = task.replace(error=float(mae(total)))
             tasks[name] = task
         model.card = card.replace(tasks=tasks, epoch=kept_epoch(history), device=runtime.describe())
         if settings.optimizer == "lbfgs":
@@ -113,7 +114,7 @@ class Experiment:
     def trainer(self, model: TrainedModel, runtime: Runtime) -> Trainer:
         settings, positions = model.card.training, self.positions
         labelled = Labelled(
-            self.data, self.labels, self.usable, positions["train"], positions["dev"]
+            self.data, self.labels, self.targets, self.usable, positions["train"], positions["dev"]
         )
         if settings.optimizer == "lbfgs":
             return PenaltyPath(Whole(model, labelled, runtime), settings, runtime)

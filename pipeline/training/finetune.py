@@ -39,7 +39,7 @@ class FineTuning(Objective[list[Passage]]):
         seed: int,
     ) -> None:
         self.encoder, self.kind, self.train, self.dev = encoder, kind, train, dev
-        self.head = nn.Linear(encoder.network.config.hidden_size, len(kind.names))
+        self.head = nn.Linear(encoder.network.config.hidden_size, kind.width)
         self.network = nn.ModuleList([encoder, self.head]).to(runtime.device)
         self.runtime, self.device = runtime, runtime.device
         self.head_lr, self.batch_tokens, self.seed = head_lr, batch_tokens, seed
@@ -57,7 +57,8 @@ class FineTuning(Objective[list[Passage]]):
         return ([shuffled[i] for i in batches[b]] for b in rng.permutation(len(batches)))
 
     def loss(self, part: list[Passage]) -> dict[str, Tensor]:
-        labels = torch.from_numpy(self.train.labels_of(part)).to(self.device, non_blocking=True)
+        targets = self.kind.targets(self.train.labels_of(part))
+        labels = torch.from_numpy(targets).to(self.device, non_blocking=True)
         return {"loss": self.kind.for_model().loss(self.head(self.encoder.pool(part)), labels)}
 
     def evaluate(self) -> Evaluation:

@@ -1,5 +1,8 @@
-"""Scores as percentages. Each is a function of counts that add up over utterances, so that
-training and the bootstrap can afford many. An undefined score is 0, as in scikit-learn."""
+"""Scores: percentages for classes, and plain numbers for a continuous task.
+
+Each is a function of counts that add up over utterances, so that training and the bootstrap can
+afford many. An undefined score is 0, as in scikit-learn.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -79,6 +82,46 @@ def without_neutral(position: int) -> dict[str, Metric]:
     return by_name(micro_f1_without_neutral, macro_f1_without_neutral)
 
 
+def tally_values(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """(N,) values, to (N, 7) terms whose sums give their `Moments`."""
+    products = truth**2, predicted**2, truth * predicted
+    return np.column_stack(
+        [np.ones(len(truth)), truth, predicted, *products, abs(truth - predicted)]
+    )
+
+
+class Moments(NamedTuple):
+    gap: np.ndarray  # between the two means
+    truth: np.ndarray  # its variance
+    predicted: np.ndarray
+    covariance: np.ndarray
+    error: np.ndarray  # the mean absolute one
+
+    @classmethod
+    def of(cls, total: np.ndarray) -> Self:
+        y, p, yy, pp, yp, error = np.moveaxis(_ratio(total[..., 1:], total[..., :1]), -1, 0)
+        # Rounding must not give a constant a variance.
+        of_y, of_p = (
+            np.where(x > 1e-10 * xx, x, 0) for x, xx in ((yy - y**2, yy), (pp - p**2, pp))
+        )
+        return cls(y - p, of_y, of_p, np.where(of_y * of_p > 0, yp - y * p, 0), error)
+
+
+def ccc(total: np.ndarray) -> np.ndarray:
+    """Lin's concordance: a correlation that also falls if the means or the spreads differ."""
+    m = Moments.of(total)
+    return _ratio(2 * m.covariance, m.truth + m.predicted + m.gap**2)
+
+
+def pearson(total: np.ndarray) -> np.ndarray:
+    m = Moments.of(total)
+    return _ratio(m.covariance, np.sqrt(m.truth * m.predicted))
+
+
+def mae(total: np.ndarray) -> np.ndarray:
+    return Moments.of(total).error
+
+
 def by_name(*metrics: Metric) -> dict[str, Metric]:
     return {metric.__name__: metric for metric in metrics}
 
@@ -89,3 +132,4 @@ def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 
 # What training records after each epoch, and can choose the epoch by.
 TRACKED = by_name(weighted_f1, accuracy, macro_f1, mean_recall, micro_f1, samples_f1)
+OF_VALUES = by_name(ccc, pearson, mae)

@@ -55,14 +55,14 @@ class TrainedModel:
         return model
 
     def infer(self, data: Dataset, positions: Sequence[int]) -> Inference:
-        """Always in fp32. An utterance with no modality gets the class frequencies of train."""
+        """Always in fp32. An utterance with no modality gets what is usual in train."""
         network = self.network.eval()
         device = next(network.parameters()).device
         units = data.units(positions, network.context)
         sizes = [int(data.steps[unit].clip(min=1).sum()) for unit in units]
         budget = (4096 if network.sequences else 512) * (GPU_FACTOR if device.type == "cuda" else 1)
         found = {
-            name: torch.zeros(len(data.steps), len(task.names), device=device)
+            name: torch.zeros(len(data.steps), task.kind.width, device=device)
             for name, task in self.card.tasks.items()
         }
         watched = defaultdict(list)
@@ -76,8 +76,7 @@ class TrainedModel:
                     watched[name].append(values)
         logits = {name: values.cpu().double().numpy()[positions] for name, values in found.items()}
         for name, task in self.card.tasks.items():
-            prior = task.kind.logits(np.clip(task.prior, 1e-9, 1 - 1e-9))
-            logits[name][~data.has_input[positions]] = prior
+            logits[name][~data.has_input[positions]] = task.kind.prior_logits(np.array(task.prior))
         joined = {name: torch.cat(values) for name, values in watched.items()}
         return Inference(logits, {name: x.mean().item() for name, x in joined.items() if len(x)})
 

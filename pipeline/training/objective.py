@@ -33,6 +33,7 @@ Pass = tuple[float, tuple[Batch, Labels]]
 class Labelled(NamedTuple):
     data: Dataset
     labels: dict[str, np.ndarray]  # by task, then by position
+    targets: dict[str, np.ndarray]  # the same, as a loss takes them
     usable: np.ndarray  # True where an utterance has both a label and features
     train: list[int]
     dev: list[int]
@@ -48,9 +49,9 @@ class ModelObjective(Objective[Units]):
         self.data = data = labelled.data
         for rows in data.modalities.values():
             rows.move(runtime.device)
-        self.labels = {name: torch.tensor(labels) for name, labels in labelled.labels.items()}
-        for labels in self.labels.values():
-            labels[torch.from_numpy(~data.has_input)] = -1
+        self.labels = {name: torch.tensor(labels) for name, labels in labelled.targets.items()}
+        for name, task in self.network.tasks.items():
+            self.labels[name][torch.from_numpy(~data.has_input)] = task.unlabelled
         units = data.units(labelled.train, self.network.context)
         self.units = [unit for unit in units if labelled.usable[unit].any()]
 
@@ -87,7 +88,7 @@ class ModelObjective(Objective[Units]):
         for name, task in self.model.card.tasks.items():
             kind, labels, logits = task.kind, self.labelled.labels[name][positions], found[name]
             total = kind.total(labels, kind.probabilities(logits))
-            dev[name] = {metric: float(score(total)) for metric, score in TRACKED.items()}
+            dev[name] = {metric: float(score(total)) for metric, score in kind.tracked.items()}
             loss += kind.log_loss(labels, logits)
             if settings.select == "likelihood":  # the geometric mean of the labels' probabilities
                 calibrated = logits / fit_temperature(kind, labels, logits)

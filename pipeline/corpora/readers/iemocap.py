@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from affectflow.pipeline.corpora.cells import LEFT, RIGHT
-from affectflow.pipeline.corpora.corpus import Corpus, LabelSet, Protocol, Utterance
+from affectflow.pipeline.corpora.corpus import Corpus, LabelSet, Protocol, Utterance, spelt_value
 from affectflow.pipeline.corpora.reader import CorpusSettings, Reader
 from affectflow.pipeline.corpora.table import decode
 from affectflow.pipeline.errors import CorpusError
@@ -68,12 +68,15 @@ DIALOGXL_DEV = """
 DIALOGUE = re.compile(r"Ses0[1-5][FM]_\w+\.txt")
 SPOKEN = re.compile(r"(Ses\w+_[FM]\w+)\s*\[[^\]]*\]:(.*)")
 RATED = re.compile(r"\[\s*(\d+\.?\d*)\s*-\s*(\d+\.?\d*)\s*\]\s+(Ses\w+_[FM]\d+)\s+(\w+)")
+DIMENSIONS = ("valence", "arousal", "dominance")  # the raters' means, from 1 to 5
+MEANS = re.compile(r"\[\s*(\d+\.?\d*),\s*(\d+\.?\d*),\s*(\d+\.?\d*)\s*\]\s*$")
 
 
 class Rating(NamedTuple):
     start: float
     end: float
     code: str
+    means: dict[str, float]  # by dimension
 
 
 class Release(NamedTuple):
@@ -122,7 +125,7 @@ class Iemocap(Reader):
             )
         rows: list[Utterance] = []
         skipped: Counter[str] = Counter()
-        digest = hashlib.sha256()
+        digest, chosen = hashlib.sha256(), settings.tasks or ["emotion"]
         for dialogue in sorted(release.evaluations):
             evaluation = Path(release.evaluations[dialogue])
             transcription = Path(release.transcriptions[dialogue])
@@ -132,12 +135,17 @@ class Iemocap(Reader):
             texts = _texts(transcription, decode(transcription, spoken), ratings, skipped)
             for id_, text in texts.items():
                 row = _utterance(release, settings, dialogue, id_, text, ratings[id_])
-                if not row.labels:
+                outside = "emotion" in chosen and not row.labels
+                if outside:
                     skipped[f"utterances outside the {settings.label_set} label set"] += 1
-                if row.labels or settings.other_turns == "context":
+                if not outside or settings.other_turns == "context":
+                    means = ratings[id_].means.items()
+                    row.labels |= {task: (spelt_value(x),) for task, x in means if task in chosen}
                     rows.append(row)
 
         tasks = {"emotion": LabelSet(tuple(dict.fromkeys(CLASSES[settings.label_set].values())))}
+        if settings.tasks:  # DELTA would otherwise take valence as its second task
+            tasks |= dict.fromkeys(DIMENSIONS, LabelSet(continuous=True))
         corpus = Corpus(self.name, self.root, rows, tasks)
         corpus.protocol.tables = {"EmoEvaluation and transcriptions": digest.hexdigest()}
         for what, count in sorted(skipped.items()):
@@ -176,7 +184,9 @@ def _ratings(path: Path, content: str) -> dict[str, Rating]:
         elif match[3] in ratings:
             bad.append(f"line {number} has the duplicate id {match[3]}")
         else:
-            ratings[match[3]] = Rating(float(match[1]), float(match[2]), match[4].lower())
+            found = MEANS.search(line)
+            means = dict(zip(DIMENSIONS, map(float, found.groups()), strict=True)) if found else {}
+            ratings[match[3]] = Rating(float(match[1]), float(match[2]), match[4].lower(), means)
     if bad:
         raise CorpusError(
             f"{path} has {len(bad):,} unusable line(s) (first: {bad[0]}). "
@@ -241,7 +251,7 @@ def _split(settings: IemocapSettings, dialogue: str) -> str:
 def _describe(reader: Reader, release: Release, corpus: Corpus) -> None:
     """Record the protocol, and compare what was read with what the release is said to hold."""
     settings = reader.settings
-    count, size = sum(bool(row.labels) for row in corpus.utterances), SIZES[settings.label_set]
+    count, size = sum("emotion" in u.labels for u in corpus.utterances), SIZES[settings.label_set]
     whole = count == size and len(release.evaluations) == DIALOGUES
     shared_speakers = not settings.dev.startswith("session")
     corpus.protocol = Protocol(

@@ -11,8 +11,15 @@ from functools import cache
 from itertools import compress
 from pathlib import Path
 
-from affectflow.pipeline.corpora import cells, doubts
-from affectflow.pipeline.corpora.corpus import SPLITS, Columns, Corpus, Protocol, Utterance
+from affectflow.pipeline.corpora import cells, doubts, raters
+from affectflow.pipeline.corpora.corpus import (
+    SPLITS,
+    Columns,
+    Corpus,
+    LabelSet,
+    Protocol,
+    Utterance,
+)
 from affectflow.pipeline.corpora.labels import read_labels
 from affectflow.pipeline.corpora.reader import ColumnSettings, Reader, in_project
 from affectflow.pipeline.corpora.table import SUFFIXES, Table, header_key, read_table
@@ -22,6 +29,7 @@ from affectflow.pipeline.items import Clip
 INPUTS = ("text", "audio", "video", "image")
 COLUMNS = ("id", "dialogue", "speaker", *INPUTS, "start", "end", "crop", "channel", "audio_track")
 DEFAULT_TASKS = ("emotion", "intent")
+DIMENSIONS = ("valence", "arousal", "dominance")  # the tasks of a table that has none of those
 IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 NUMBERED = "(id|no|nr|num|number|name|code|handle)?"
 PERSON = re.compile(
@@ -39,6 +47,9 @@ class TableSettings(ColumnSettings):
     table: str | None = None  # its file name, if that is not utterances.csv
     sheets: list[str] = []  # those to read of a workbook; by default all with the table's columns
     multilabel: list[str] = []  # the tasks in which a row may have several labels, however rarely
+    ratings: str | None = None  # a further table, with a row per rating and the utterance's `id`
+    raters: dict[str, list[str]] = {}  # by task: the headers of its raters' columns
+    soft: list[str] = []  # the tasks that learn the raters' shares, and not their vote
 
 
 class UtteranceTable(Reader):
@@ -55,18 +66,15 @@ class UtteranceTable(Reader):
         foreign = type(self.settings).model_fields.keys() - TableSettings.model_fields.keys()
         refuse_settings(self, foreign, f"{path} gives its split in a `split` column")
         refuse_settings(self, ["max_archive_gb"], f"{path} is not an archive")
-        chosen = self.settings.tasks or ()
-        optional = (*COLUMNS, "split", "group", *(() if chosen else DEFAULT_TASKS))
-        headers, sheets = self.settings.columns, self.settings.sheets
+        settings = self.settings
+        named = [*settings.continuous, *settings.raters, *settings.soft]
+        offered = settings.tasks or list(dict.fromkeys([*DEFAULT_TASKS, *named]))
+        wanted = [*offered, *(() if settings.tasks else DIMENSIONS)]
+        optional = (*wanted, *COLUMNS, "split", "group", "rater")
         table = read_table(
-            path,
-            chosen,
-            optional,
-            headers,
-            sheets,
-            typed_by_hand=True,
-            labels=chosen or DEFAULT_TASKS,
+            path, (), optional, settings.columns, settings.sheets, typed_by_hand=True, labels=wanted
         )
+        table, rated = raters.merge_rows(table, wanted)
         features = {
             modality: [file]
             for modality in ("text", "audio", "video")
@@ -80,16 +88,18 @@ class UtteranceTable(Reader):
         further = [h for h in table.unused for x in (PERSON, SESSION) if x.fullmatch(header_key(h))]
         doubts.check_cells(table, further)
         rows = _rows(table)
-        names = chosen or [
-            task for task in DEFAULT_TASKS if not all(map(cells.is_empty, table[task]))
-        ]
-        if not names:
+        if settings.ratings:
+            ids = [row.id for row in rows]
+            rated = raters.read_file(path.parent / settings.ratings, table, ids, wanted)
+        tasks = self._tasks(table, rated, rows, offered) or self._tasks(
+            table, rated, rows, DIMENSIONS
+        )
+        if not tasks:
             raise CorpusError(
                 f"{path} has no labels in a column `emotion` or `intent`. Its other columns are "
                 f"{', '.join(table.unused) or 'none'}. Name the label columns in "
-                f"{self.setting('tasks')}."
+                f"{self.setting('tasks')}, or several raters' in {self.setting('raters')}."
             )
-        tasks = read_labels(self, table, rows, dict.fromkeys(names))
         for row, split, group in zip(rows, _splits(table), _names(table, "group"), strict=True):
             row.split, row.group = split, group
         people = _take_columns(table, rows, PERSON, "people")
@@ -103,13 +113,35 @@ class UtteranceTable(Reader):
             doubts.check_repeats(table, rows, people.values())
         featured = {id_ for [file] in features.values() for id_ in _feature_ids(table, rows, file)}
         rows = _in_spoken_order(table, rows, _filled(table, rows, featured))
-        if table.unused:
-            table.notes.append(f"{path}: columns not used: {', '.join(table.unused)}.")
-        protocol = Protocol(tables={path.name: table.sha256})
+        if unused := [*table.unused, *(x for x in DIMENSIONS if x in table.columns.keys() - tasks)]:
+            table.notes.append(f"{path}: columns not used: {', '.join(unused)}.")
+        read = [table, *([rated.table] if rated else [])]
+        protocol = Protocol(tables={x.path.name: x.sha256 for x in read})
         corpus = Corpus(self.name, path.parent, rows, tasks, features, protocol)
-        corpus.people, corpus.sessions = people, sessions
+        corpus.people, corpus.sessions, corpus.soft = people, sessions, settings.soft
         corpus.caveats, corpus.notes = table.caveats, table.notes
         return corpus
+
+    def _tasks(
+        self, table: Table, rated: raters.Rated | None, rows: list[Utterance], names: Sequence[str]
+    ) -> dict[str, LabelSet]:
+        """Label `rows` with those of `names` that have labels. A task that was chosen must."""
+        found, own, settings = {}, raters.Rated(table, range(len(rows))), self.settings
+        for task in names:
+            sources = (raters.of_task(x, task, settings.raters) for x in (rated, own) if x)
+            if not (source := next(filter(None, sources), None)):
+                if settings.tasks:
+                    raise CorpusError(
+                        f"{table.path} lacks the column `{task}`: its header has "
+                        f"{', '.join([*table.columns, *table.unused])}. Add or rename it, or name "
+                        f"its raters' columns in {self.setting('raters')}."
+                    )
+            elif settings.tasks or not all(map(cells.is_empty, source.table[task])):
+                if source is own:
+                    found |= read_labels(self, table, rows, {task: None})
+                else:
+                    found[task] = raters.read_ratings(self, source, rows, task)
+        return found
 
     def _table(self) -> Path | None:
         if self.settings.table:
