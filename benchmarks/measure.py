@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-AFFECTFLOW = [sys.executable, "-P", "-c", "from affectflow.pipeline.cli import main; main()"]
+AFFECTFLOW = [sys.executable, "-P", "-m", "affectflow"]
 
 
 class Cost(NamedTuple):

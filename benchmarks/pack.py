@@ -26,8 +26,8 @@ PROJECT = tomllib.loads(ARCHIVE.parents[1].joinpath("pyproject.toml").read_text(
 PRESENT = {
     "attrs", "filelock", "h5py", "httpcore2", "huggingface-hub", "jinja2", "joblib", "matplotlib",
     "msgpack", "numba", "numpy", "packaging", "pandas", "pillow", "psutil", "pyarrow", "pyyaml",
-    "requests", "safetensors", "scikit-learn", "scipy", "timm", "torch", "torchvision", "tqdm",
-    "transformers", "xxhash",
+    "requests", "rich", "safetensors", "scikit-learn", "scipy", "timm", "torch", "torchvision",
+    "tqdm", "transformers", "xxhash",
 }  # fmt: skip
 PLATFORMS = ["manylinux_2_28_x86_64", "manylinux_2_17_x86_64", "manylinux2014_x86_64"]
 

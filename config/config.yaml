@@ -12,6 +12,7 @@ precision: auto         # bf16 where the hardware has it, decided once per proje
 language: en            # chooses the default encoders: en, zh, or any other for multilingual ones
 modalities: [text, audio, video]
 causal: false           # true: no prediction reads a later turn; see docs/inputs.md
+tensorboard: false      # true: training writes its curves under logs/tensorboard
 max_unreadable: 0.05    # stop when a larger share of a split's files cannot be read
 shard_size: 1024        # the most clips that one decoding or extraction job takes
 video:
@@ -50,7 +51,7 @@ models:
   linear-delta: {base: linear, text: bert, audio: wav2vec2, video: swin}
 
 # Per corpus: how to read it (`path`, `tasks` and the other keys in docs/corpora.md), and
-# overrides of anything above but `device` and `precision`.
+# overrides of anything above but `device`, `precision` and `tensorboard`.
 corpora:
   demo:
     size: small

@@ -5,8 +5,9 @@ import json
 import os
 import runpy
 import sys
-from importlib.metadata import version
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from affectflow.pipeline.compute.machine import collect_rarely
 from affectflow.pipeline.errors import UserError
@@ -14,6 +15,7 @@ from affectflow.pipeline.predict import commands as predict_commands
 from affectflow.pipeline.settings.arguments import TYPED, settings_flags
 
 SNAKEFILE = Path(__file__).parents[1] / "Snakefile"
+FULL = "--full-output"
 RUN_HELP = """\
 usage: affectflow run --cores N [TARGET ...] [OPTION ...]
 
@@ -28,6 +30,8 @@ targets:
   results/CORPUS_MODEL_ablations.md  the model without each of its parts
   results/CORPUS_MODEL_sweeps.md     one setting varied at a time, on dev
   results/CORPUS_MODEL_tuning.md     a search for the best settings, on dev
+  results/CORPUS_MODEL_errors.md     test scores by speaker, shift, length and missing modality
+  results/CORPUS_MODEL_robustness.md test scores as modalities go missing
   results/report.html                one page about every result
   features/CORPUS/EXTRACTOR.json     the features alone
   paper                              every study of every corpus under raw/
@@ -35,6 +39,7 @@ targets:
 options:
   --cores N               how many cores to use, or all
   -n, --dry-run           only list what would be done
+  --full-output           show all that Snakemake and the jobs print
   --config KEY=VALUE ...  change settings, as in size=small; put it after the targets
   --configfile FILE ...   read settings from files; put it after the targets
   --profile FOLDER        where jobs run: profiles/gpus or profiles/slurm
@@ -55,11 +60,19 @@ def main() -> None:
         sys.exit(130)
 
 
+class Version(argparse.Action):
+    def __call__(self, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # which would double the time of --help
+
+        print(f"affectflow {version('affectflow')}")
+        sys.exit()
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="affectflow", description="Raw conversation corpora to result tables."
     )
-    top.add_argument("--version", action="version", version=f"affectflow {version('affectflow')}")
+    top.add_argument("--version", action=Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help="run the workflow here; `run --help` lists its targets")
 
@@ -79,13 +92,28 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("b", metavar="B", help="another, made from the same data")
     sub.set_defaults(command=compare)
 
+    sub = commands.add_parser("evaluate", help="score a result's models on any corpus's test split")
+    sub.add_argument("result", metavar="RESULT", help="results/meld_odpfa.json, or meld_odpfa")
+    sub.add_argument("corpus", metavar="CORPUS", help="its name, such as emorynlp")
+    sub.add_argument("-o", "--output", type=Path, required=True, metavar="FILE.json")
+    many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    paired: dict[str, Any] = many | {"type": pairs, "metavar": "A=B"}
+    sub.add_argument("--labels", **paired, help="classes that mean the same, as in anger=angry")
+    sub.add_argument("--tasks", **paired, help="tasks that mean the same, as in V=valence")
+    modalities = ["text", "audio", "video"]
+    sub.add_argument("--without", **many, type=str.lower, choices=modalities, help="hide this")
+    sub.add_argument(
+        "--allow-overlap", action="store_true", help="also score rows that the model was trained on"
+    )
+    sub.add_argument("--trust-code", action="store_true", help="run a model's own Python classes")
+    sub.add_argument("--force", action="store_true", help="replace an earlier evaluation")
+    sub.set_defaults(command=evaluate)
+
     sub = commands.add_parser("debug", help="train a model for a few steps here, and check it")
     sub.add_argument("corpus", help="its name, such as demo")
     sub.add_argument("model", help="its name under `models`")
     sub.add_argument("--steps", type=int, default=5, help="how many batches (default: 5)")
-    sub.add_argument(
-        "--config", nargs="+", action="extend", default=[], help="settings, as in size=small"
-    )
+    sub.add_argument("--config", **many, help="settings, as in size=small")
     sub.set_defaults(command=debug)
 
     sub = commands.add_parser("download", help="fetch a corpus's archive and verify its hash")
@@ -101,16 +129,17 @@ def parser() -> argparse.ArgumentParser:
     sub.set_defaults(command=clean)
 
     predict_commands.add(commands)
-    for name in ("check", "settings", "compare", "debug", "clean", "export-features"):
-        commands.choices[name].add_argument(
-            "--configfile",
-            type=Path,
-            nargs="+",
-            action="extend",
-            default=[],
-            help="settings to apply",
-        )
+    for name in ("check", "settings", "compare", "evaluate", "debug", "clean", "export-features"):
+        sub = commands.choices[name]
+        sub.add_argument("--configfile", type=Path, **many, help="settings to apply")
     return top
+
+
+def pairs(word: str) -> list[tuple[str, str]]:
+    found = [pair.partition("=") for pair in word.split(",") if pair.strip()]
+    if not all(a.strip() and b.strip() for a, _, b in found):
+        raise argparse.ArgumentTypeError(f"`{word}` is not two names with = between them")
+    return [(a.strip(), b.strip()) for a, _, b in found]
 
 
 def run(arguments: list[str]) -> None:
@@ -118,6 +147,8 @@ def run(arguments: list[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         print(RUN_HELP, end="")
         sys.exit()
+    from affectflow.pipeline.terminal.calm import calm
+
     arguments = [
         part for a in arguments for part in (a.split("=", 1) if a.startswith("--profile=") else [a])
     ]
@@ -129,8 +160,9 @@ def run(arguments: list[str]) -> None:
         if arguments[i - 1] == "--profile" and not Path(name).exists() and packaged.is_dir():
             arguments[i] = str(packaged)
     collect_rarely()
-    sys.argv[1:] = ["--snakefile", str(SNAKEFILE), *arguments]
-    runpy.run_module("snakemake", run_name="__main__", alter_sys=True)
+    sys.argv[1:] = ["--snakefile", str(SNAKEFILE), *(a for a in arguments if a != FULL)]
+    with nullcontext() if FULL in arguments else calm():
+        runpy.run_module("snakemake", run_name="__main__", alter_sys=True)
     sys.exit()
 
 
@@ -157,6 +189,25 @@ def compare(args: argparse.Namespace) -> None:
     a, b = find(args.a), find(args.b)
     document = pair(a, b, Project(args.configfile).of(a.corpus).studies.bootstrap)
     print(terminal(document, document.tables[0]))
+
+
+def evaluate(args: argparse.Namespace) -> None:
+    from affectflow.pipeline.compute.runtime import prepare_process
+
+    prepare_process()
+    from affectflow.pipeline.predict.destinations import check_evaluation
+    from affectflow.pipeline.reports.result import find
+    from affectflow.pipeline.reports.summary import describe
+
+    result = find(args.result)
+    check_evaluation(args.output, args.force)
+    from affectflow.pipeline.evaluate.scoring import Request, evaluate
+
+    tasks, labels = ([pair for word in x for pair in word] for x in (args.tasks, args.labels))
+    flags = args.without, args.allow_overlap, args.trust_code, args.configfile
+    card = evaluate(result, Request(args.corpus, tasks, labels, *flags), args.output)
+    print(describe(card, card.unreadable))
+    print(f"Wrote {args.output}, and the predictions in {args.output.with_suffix('')}/.")
 
 
 def debug(args: argparse.Namespace) -> None:

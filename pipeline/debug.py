@@ -20,6 +20,7 @@ from affectflow.pipeline.stages import train
 from affectflow.pipeline.stages.job import Job
 from affectflow.pipeline.training.cost import count_parameters
 from affectflow.pipeline.training.model import TrainedModel
+from affectflow.pipeline.training.objective import ModelObjective
 from affectflow.pipeline.training.trainer import Trainer, check_finite, seed_epoch
 
 COMPARED = 8  # dialogues, or utterances for a model without context
@@ -36,9 +37,8 @@ def debug(corpus: str, name: str, steps: int, configfiles: list[Path], words: li
     runtime = Runtime(spec.precision, job.device)
     trainer = experiment.trainer(model, runtime)
     print(f"{name} on {corpus}, in {spec.precision} on {runtime.describe()}")
-    units = experiment.data.units(experiment.positions["train"], model.network.context)
-    units = [unit for unit in units if experiment.usable[unit].any()][:COMPARED]
-    units = [unit[:TURNS] for unit in units]
+    assert isinstance(trainer.objective, ModelObjective)
+    units = [unit[:TURNS] for unit in trainer.objective.units[:COMPARED]]
     together, *alone = (
         experiment.data.batch(some, runtime.device, torch.float32)[0]
         for some in (units, *([unit] for unit in units))
@@ -63,8 +63,7 @@ def with_features(
         extractors = train.extractors_of(p, p.settings.model(name)).values()
         targets += [f"features/{corpus}/{extractor}.json" for extractor in extractors]
         settings = [f"--configfile={file}" for file in configfiles]
-        program = "from affectflow.pipeline.cli import main; main()"
-        run = [sys.executable, "-P", "-c", program, "run", *targets, "--cores=all", *settings]
+        run = [sys.executable, "-P", "-m", "affectflow", "run", *targets, "--cores=all", *settings]
         if subprocess.run([*run, "--config", *words], check=False).returncode:
             raise UserError("The features could not be made. The cause is above.")
     return job, spec

@@ -18,6 +18,7 @@ from affectflow.pipeline.settings.layers import merge
 from measure import AFFECTFLOW
 
 REPO = Path(__file__).parents[1]
+FULL = "--full-output"
 DATA = REPO.parent / "shared/data"
 
 
@@ -107,7 +108,8 @@ def listed(output):
 
 
 def finished(output):
-    """The jobs per rule that a run finished."""
+    """The jobs per rule that a run with --full-output finished."""
+    assert "Building DAG" in output
     return dict(Counter(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", output)))
 
 

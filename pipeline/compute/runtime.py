@@ -34,6 +34,7 @@ class Runtime:
     request: str = "auto"  # the `device` setting
     threads: int = 1
     checkpoint: Path | None = None  # where an extractor's `fit` may keep the state to resume from
+    tensorboard: Path | None = None  # where training writes its curves, if anywhere
     _place: Any = field(default=None, init=False, repr=False)
     _switches: ExitStack = field(default_factory=ExitStack, init=False, repr=False)
 

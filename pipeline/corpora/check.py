@@ -13,9 +13,9 @@ from affectflow.pipeline.corpora.reader import walk
 from affectflow.pipeline.corpora.readers.utterances import IMAGES
 from affectflow.pipeline.files import Record
 
-MEDIA = (
+RECORDINGS = (
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".flv", ".mpg", ".wmv",
-    ".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", *IMAGES,
+    ".wav", ".flac", ".mp3", ".m4a", ".ogg", ".opus", ".aif", ".aiff",
 )  # fmt: skip
 
 
@@ -149,7 +149,7 @@ def extra_files(root: Path, used: set[str]) -> list[str]:
     found = {os.path.normpath(file.path) for file in walk(root)}
     for folder in {Path(path).parent for path in used - found}:
         found |= {str(path) for path in folder.glob("[!.]*")}
-    return sorted(path for path in found - used if path.lower().endswith(MEDIA))
+    return sorted(path for path in found - used if path.lower().endswith(RECORDINGS + IMAGES))
 
 
 def _first(values: list[str]) -> str:

@@ -113,7 +113,8 @@ def of_task(rated: Rated, task: str, named: Mapping[str, Sequence[str]]) -> Rate
         return None
     table.notes.append(f"{table.path}: `{task}` has a rater in each of {', '.join(headers)}.")
     stacked = {task: [cell for header in headers for cell in table.unused.pop(header)]}
-    rows, sheets, owners = (x * len(headers) for x in (table.rows, table.sheets, [*rated.owners]))
+    rows, sheets = table.rows * len(headers), table.sheets * len(headers)
+    owners = [*rated.owners] * len(headers)
     return Rated(replace(table, columns=stacked, rows=rows, sheets=sheets), owners)
 
 

@@ -122,10 +122,10 @@ def _texts(corpus: Corpus, twins: Mapping[str, str]) -> Found:
     """A long text ties its rows. A short one does so only as part of a copied dialogue."""
     keys, dialogues = {}, defaultdict(list)
     for u in corpus.utterances:
-        keys[u.id] = _bare(u.text)
+        keys[u.id] = bare(u.text)
         dialogues[u.dialogue].append(u)
     uses = Counter(keys.values())
-    long = {key for key, count in uses.items() if count > 1 and _letters(key) >= LONG_TEXT}
+    long = {key for key, count in uses.items() if count > 1 and letters(key) >= LONG_TEXT}
     yield from ((keys[u.id], u.text, u) for u in corpus.utterances if keys[u.id] in long)
 
     wholes = defaultdict(list)
@@ -136,7 +136,7 @@ def _texts(corpus: Corpus, twins: Mapping[str, str]) -> Found:
     for key, copies in wholes.items():
         if len(copies) > 1:
             rows = [u for copy in copies for u in copy]
-            said_much = sum(_letters(keys[u.id]) for u in copies[0]) >= LONG_TEXT
+            said_much = sum(letters(keys[u.id]) for u in copies[0]) >= LONG_TEXT
             if said_much or _is_whole_input(corpus, rows, len(copies)):
                 yield from ((key, u.text or u.id, u) for u in rows)
 
@@ -148,13 +148,13 @@ def _is_whole_input(corpus: Corpus, rows: Sequence[Utterance], times: int) -> bo
     return times <= RARE or not (corpus.people or any(u.speaker or u.group for u in rows))
 
 
-def _bare(text: str) -> str:
+def bare(text: str) -> str:
     """Without case, spaces and punctuation, unless it has nothing else."""
     if text.isascii():  # ten times as fast
         return text.encode().lower().translate(None, ASCII_MARKS).decode() or text.strip()
     return NOT_LETTERS.sub("", unicodedata.normalize("NFKC", text).casefold()) or text.strip()
 
 
-def _letters(text: str) -> int:
+def letters(text: str) -> int:
     """A Chinese, Japanese or Korean character says as much as several letters."""
     return sum(3 if unicodedata.east_asian_width(char) == "W" else 1 for char in text)

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
@@ -139,10 +140,22 @@ class Dataset:
         }
         self.dialogues = [u.dialogue for u in utterances]
         self.speakers = torch.tensor(speaker_numbers(utterances), dtype=torch.long)
-        self.steps = (
-            torch.stack([rows.lengths for rows in self.modalities.values()]).amax(0).numpy()
-        )
+        self.count_steps()
+
+    def count_steps(self) -> None:
+        lengths = [rows.lengths for rows in self.modalities.values()]
+        self.steps = torch.stack(lengths).amax(0).numpy()  # of each utterance's longest modality
         self.has_input = self.steps > 0
+
+    def without(self, hidden: Mapping[str, np.ndarray]) -> Self:
+        """A view in which each modality is absent where `hidden` is True."""
+        view = copy(self)
+        view.modalities = {modality: copy(rows) for modality, rows in self.modalities.items()}
+        for modality in hidden.keys() & self.modalities:
+            rows = view.modalities[modality]
+            rows.lengths = rows.lengths * torch.from_numpy(~hidden[modality])
+        view.count_steps()
+        return view
 
     def units(self, positions: Iterable[int], context: bool) -> list[list[int]]:
         """What a batch is made of: whole dialogues, or single utterances that have some input."""

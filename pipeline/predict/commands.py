@@ -49,7 +49,13 @@ def add(commands: Any) -> None:
     sub.set_defaults(command=predict)
 
     sub = commands.add_parser("transcribe", help="write recordings' utterances as a table to label")
-    sub.add_argument("inputs", type=Path, nargs="+", metavar="RECORDING", help="video or sound")
+    sub.add_argument(
+        "inputs",
+        type=Path,
+        nargs="+",
+        metavar="RECORDING",
+        help="video or sound, or its ELAN or Praat file",
+    )
     sub.add_argument(
         "-o",
         "--output",
@@ -104,7 +110,14 @@ def _add_speech_options(sub: argparse.ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="FILE",
-        help="SRT or WebVTT: a file for each recording, or a folder where they have the same names",
+        help="SRT, WebVTT, ELAN or Praat: a file for each recording, or a folder of namesakes",
+    )
+    sub.add_argument(
+        "--tiers",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="the tiers of ELAN or Praat that hold speech (default: judged by their names)",
     )
     sub.add_argument(
         "--whisper",
@@ -156,7 +169,12 @@ def predict(args: argparse.Namespace) -> None:
     whisper = Whisper(args.whisper, args.language, model.runtime, model.fork)
     with model.runtime.borrowing():
         found = gather(
-            args.inputs, args.subtitles, whisper.transcribe, model.folder.imported, args.audio_track
+            args.inputs,
+            args.subtitles,
+            whisper.transcribe,
+            model.folder.imported,
+            args.audio_track,
+            args.tiers,
         )
     del whisper  # its memory is free for the extractors
     files = outputs.plan(args.output, found.rows)
@@ -206,10 +224,12 @@ def transcribe(args: argparse.Namespace) -> None:
         lambda *given: whisper().transcribe(*given),
         (),
         args.audio_track,
+        args.tiers,
     )
     write_transcript(args.output, found.rows)
     _print_notes(map(one_line, found.notes))
-    print(f"Wrote {len(found.rows):,} utterances to {args.output}. Label them in `emotion`.")
+    advice = "" if any(row.labels for row in found.rows) else " Label them in `emotion`."
+    print(f"Wrote {len(found.rows):,} utterances to {args.output}.{advice}")
 
 
 def export(args: argparse.Namespace) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from affectflow.pipeline.errors import UserError
 
-RAW = Path("raw")
+RAW, DEV = Path("raw"), Path("results/dev")
 
 
 def in_raw(path: Path) -> bool:
@@ -35,6 +35,18 @@ def check_file(path: Path, force: bool, inputs: Iterable[Path] = ()) -> None:
         raise UserError(f"{path} is one of the inputs. Write to another name.")
     if not force:
         raise UserError(f"{path} exists. Write to another name, or add --force to replace it.")
+
+
+def check_evaluation(path: Path, force: bool) -> None:
+    """Its predictions go into a folder of the same name, where a result keeps its own."""
+    if path.suffix != ".json":
+        raise UserError(f"The scores are written as JSON. End {path} in .json.")
+    refuse_raw(path)
+    refuse_raw(folder := path.with_suffix(""))
+    if any(folder.glob("seed*/**/model.json")) or path.resolve().parent == DEV.resolve():
+        raise UserError(f"{path} is the place of a trained result. Write to another name.")
+    check_file(path, force)
+    check_file(folder / "utterances.json", force)
 
 
 def relative(file: str | Path, output: Path) -> str:

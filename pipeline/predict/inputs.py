@@ -10,13 +10,14 @@ import av
 import numpy as np
 
 from affectflow.pipeline.corpora import table
+from affectflow.pipeline.corpora.check import RECORDINGS
 from affectflow.pipeline.corpora.corpus import Columns, Utterance
 from affectflow.pipeline.corpora.npz import read_features
 from affectflow.pipeline.corpora.readers.utterances import read_rows
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.items import Clip, Missing
 from affectflow.pipeline.media.track import Kind, Unreadable, open_track
-from affectflow.pipeline.transcribe import subtitles
+from affectflow.pipeline.transcribe import annotations, subtitles, tiers
 from affectflow.pipeline.transcribe.cues import Cue
 from affectflow.pipeline.transcribe.tracks import Choice, choose_tracks
 
@@ -41,12 +42,17 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in table.SUFFIXES
 
 
+def is_annotated(path: Path) -> bool:
+    return path.suffix.lower() in tiers.SUFFIXES
+
+
 def gather(
     paths: Sequence[Path],
     subtitle_paths: Sequence[Path],
     transcribe: Transcribe,
     imported: Sequence[str] = (),
     audio_track: int | None = None,
+    speech_tiers: Sequence[str] = (),
 ) -> Gathered:
     """`imported` names the modalities to read from features/*.npz beside a table.
 
@@ -68,7 +74,16 @@ def gather(
         found.rows = read_rows(paths[0], found.notes, found.people)
         return found
 
-    given = [subtitles.read_subtitles(f) if f else None for f in _pair(paths, subtitle_paths)]
+    given: list[tuple[list[Cue], list[str]] | None] = []
+    for path, file in zip(paths := list(paths), _pair(paths, subtitle_paths), strict=True):
+        file = path if is_annotated(path) else file
+        if file and is_annotated(file):
+            annotated = tiers.read_tiers(file)
+            given.append(annotations.read_cues(file, annotated, speech_tiers))
+            if file == path:
+                paths[len(given) - 1] = _recording_of(path, annotated.media)
+        else:
+            given.append(subtitles.read_subtitles(file) if file else None)
     found, problems = Gathered(), []
     for path, name, read in zip(paths, _names(paths), given, strict=True):
         recording = read_header(path)
@@ -90,6 +105,18 @@ def gather(
         raise UserError(" ".join(problems) or "Name at least one recording.")
     found.notes += [f"Skipped: {problem}" for problem in problems]
     return found
+
+
+def _recording_of(path: Path, linked: list[Path]) -> Path:
+    """The one that an annotated file links, or else one of the same name beside it."""
+    beside = (x for x in sorted(path.parent.iterdir()) if x.stem == path.stem)
+    found = [x for x in (*linked, *beside) if x.suffix.lower() in RECORDINGS and x.is_file()]
+    if not found:
+        raise UserError(
+            f"The recording of {path} cannot be found. Put it beside that file under the same "
+            f"name, or name it and add `--subtitles {path}`."
+        )
+    return min(found, key=lambda x: "video" in read_header(x).missing)
 
 
 def check_turns(rows: Sequence[Utterance], limit: int) -> None:
@@ -140,8 +167,10 @@ def _transcribe(recording: Recording, transcribe: Transcribe, choice: Choice) ->
 def _pair(recordings: Sequence[Path], given: Sequence[Path]) -> Sequence[Path | None]:
     """Each recording's subtitles: by position, or by name within one folder."""
     if len(given) == 1 and given[0].is_dir():
-        options = ([given[0] / (r.stem + s) for s in subtitles.SUFFIXES] for r in recordings)
-        found = [next(filter(Path.is_file, files), None) for files in options]
+        files = {(x.stem, x.suffix.lower()): x for x in given[0].iterdir() if x.is_file()}
+        suffixes = (*subtitles.SUFFIXES, *tiers.SUFFIXES)
+        options = ((files.get((r.stem, suffix)) for suffix in suffixes) for r in recordings)
+        found = [next(filter(None, option), None) for option in options]
         if not any(found):
             raise UserError(
                 f"{given[0]} has no subtitles named after a recording, such as "
@@ -176,5 +205,7 @@ def _rows(recording: Recording, name: str, cues: list[Cue]) -> list[Utterance]:
         audio = None if "audio" in recording.missing else clip._replace(track=cue.track)
         video = None if "video" in recording.missing else clip
         id_ = f"{name}-{number}"
-        rows.append(Utterance(id_, "test", name, name, cue.speaker, cue.text, audio, video))
+        row = Utterance(id_, "test", name, name, cue.speaker, cue.text, audio, video)
+        row.labels = {column: (value,) for column, value in cue.labels}
+        rows.append(row)
     return rows

@@ -11,6 +11,8 @@ from typing import Any
 import pysubs2
 
 from affectflow.pipeline.corpora.corpus import Utterance
+from affectflow.pipeline.corpora.readers.utterances import COLUMNS
+from affectflow.pipeline.corpora.table import header_key
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.files import as_text, write_csv, write_json, write_text
 from affectflow.pipeline.predict.answers import Answer, Prediction
@@ -114,8 +116,12 @@ def _subtitles(predictions: list[Prediction], kind: str) -> str:
 
 
 def write_transcript(path: Path, rows: Sequence[Utterance]) -> None:
-    """A corpus's table, with an empty column for a user's labels."""
-    header = ["id", "dialogue", "speaker", "text", "audio", "video", "start", "end", "emotion"]
+    """A corpus's table, with the labels that the rows have, or else an empty column for some."""
+    header = ["id", "dialogue", "speaker", "text", "audio", "video", "start", "end"]
+    tasks = list(dict.fromkeys(task for u in rows for task in u.labels)) or ["emotion"]
+    header += [
+        f"{task} tier" if header_key(task) in map(header_key, COLUMNS) else task for task in tasks
+    ]
     records: list[tuple[object, ...]] = []
     for u in rows:
         clip = u.video or u.audio
@@ -123,7 +129,8 @@ def write_transcript(path: Path, rows: Sequence[Utterance]) -> None:
         file = relative(clip.path, path)
         file = file if as_text(file) == file else f"./{file}"  # an apostrophe would spoil a path
         media = ("", file) if u.video else (file, "")
-        records.append((u.id, u.dialogue, u.speaker, u.text, *media, clip.start, clip.end, ""))
+        labels = ("|".join(u.labels.get(task, ())) for task in tasks)
+        records.append((u.id, u.dialogue, u.speaker, u.text, *media, clip.start, clip.end, *labels))
     tracks = [u.audio.track if u.audio else None for u in rows]
     if any(track is not None for track in tracks):
         header.append("audio_track")

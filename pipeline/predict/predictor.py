@@ -12,7 +12,6 @@ from typing import Literal
 import numpy as np
 
 from affectflow.models.base import Model
-from affectflow.models.settings import Modality
 from affectflow.pipeline.classes import UserClass
 from affectflow.pipeline.compute.machine import gpu_problem, has_bf16, usable_cores
 from affectflow.pipeline.compute.progress import progress
@@ -21,23 +20,17 @@ from affectflow.pipeline.corpora.corpus import Columns, Utterance
 from affectflow.pipeline.corpora.reader import CorpusSettings
 from affectflow.pipeline.corpora.readers.utterances import IMAGES
 from affectflow.pipeline.errors import UserError
-from affectflow.pipeline.extractors import chain
-from affectflow.pipeline.extractors.base import Extractor
-from affectflow.pipeline.extractors.card import ExtractorCard, Inputs
-from affectflow.pipeline.extractors.probe import is_unchanged
 from affectflow.pipeline.features.centred import Centred, People
 from affectflow.pipeline.features.dataset import Dataset, Features, check_dimension
 from affectflow.pipeline.features.joined import by_modality
 from affectflow.pipeline.features.people import people_of
-from affectflow.pipeline.features.store import Store, write_shard
-from affectflow.pipeline.files import digest
-from affectflow.pipeline.items import Item, Missing, Turn, Value
-from affectflow.pipeline.media.frames import read_frames
-from affectflow.pipeline.media.sound import read_sound
+from affectflow.pipeline.features.store import Store
+from affectflow.pipeline.items import Item, Missing, Value
 from affectflow.pipeline.predict.answers import Answer, Prediction
+from affectflow.pipeline.predict.extraction import Extraction, Rows
 from affectflow.pipeline.predict.folder import ModelFolder
 from affectflow.pipeline.predict.inputs import check_turns, gather
-from affectflow.pipeline.training.card import TaskCard
+from affectflow.pipeline.training.card import ModelCard, TaskCard
 from affectflow.pipeline.training.model import TrainedModel
 from affectflow.pipeline.training.tasks import Classes
 from affectflow.pipeline.transcribe import DEFAULT_WHISPER
@@ -93,13 +86,13 @@ class Predictor:
             precision = "bf16" if in_bf16 else "fp32"
         self.runtime = runtime_for(device, threads, precision)
         self._unsaid = self.caveats
-        self._extractors: dict[str, Extractor] = {}
+        self.extraction = Extraction(self.folder, self.runtime, fork)
         self._whispers: dict[tuple[str, str | None], Whisper] = {}
         with self.runtime.borrowing():
-            self._model = self._load_model()
-            self._model.network.to(self.runtime.device)
+            self.trained = self._load_model()
+            self.trained.network.to(self.runtime.device)
             self.runtime.release()  # places on a GPU are for a workflow's jobs
-        own_limit = getattr(getattr(self._model.network, "settings", None), "max_turns", None)
+        own_limit = getattr(getattr(self.trained.network, "settings", None), "max_turns", None)
         self.max_dialogue_turns = (
             max_dialogue_turns or own_limit or CorpusSettings().max_dialogue_turns
         )
@@ -132,6 +125,7 @@ class Predictor:
         whisper: str = DEFAULT_WHISPER,
         language: str | None = None,
         audio_track: int | None = None,
+        tiers: Sequence[str] = (),
     ) -> list[Prediction]:
         """Label recordings or a table, as `affectflow predict` does. Its notes become warnings."""
         transcribe = self._whispers.setdefault(
@@ -139,7 +133,12 @@ class Predictor:
         ).transcribe
         with self.runtime.borrowing():
             found = gather(
-                _paths(source), _paths(subtitles), transcribe, self.folder.imported, audio_track
+                _paths(source),
+                _paths(subtitles),
+                transcribe,
+                self.folder.imported,
+                audio_track,
+                tiers,
             )
         self._warn(found.notes)
         return self.predict_utterances(found.rows, found.features, found.people)
@@ -168,7 +167,8 @@ class Predictor:
         rows, found = list(utterances), dict[int, Prediction]()
         check_turns(rows, self.max_dialogue_turns)
         imported = {m: self._imported(m, rows, features or {}) for m in self.folder.imported}
-        speakers = self._speakers(rows, people or {})
+        numbered = {str(i): row for i, row in enumerate(rows)}
+        speakers = speakers_of(self.folder.card, numbered, people or {})
 
         def item(modality: str, i: int) -> Item:
             if modality in imported:
@@ -177,8 +177,10 @@ class Predictor:
             return joined[modality].item(str(i)) if getattr(rows[i], modality) else NOT_GIVEN
 
         with self.runtime.borrowing(), tempfile.TemporaryDirectory(prefix="affectflow-") as scratch:
-            joined = by_modality(self._extract(rows, Path(scratch)), self._model.network.sequences)
-            inputs = self._as_read({**joined, **imported}, speakers)
+            shards = self.extraction.shards(numbered, self.folder.card.extractors, Path(scratch))
+            stores = (Store([shard]) for shard in shards.values())
+            joined = by_modality(stores, self.trained.network.sequences)
+            inputs = as_read(self.trained, {**joined, **imported}, speakers)
             with progress("labelling", len(rows), "utterances") as bar:
                 for batch in self._batches(rows):
                     for i, answers in zip(batch, self._classify(rows, batch, inputs), strict=True):
@@ -206,87 +208,22 @@ class Predictor:
                 "code that it was trained with and what that imports, or train it again."
             ) from error
 
-    def _load_extractor(self, role: str, card: ExtractorCard) -> Extractor:
-        named, weights = self.folder.named_class(card), self.folder.weights(card)
-        extractor = chain.build(card.replace(weights=weights), named, self.runtime)
-        if card.probe and named.hash != card.code_hash and not is_unchanged(extractor, card):
-            versions = ", ".join(f"{name} {version}" for name, version in card.versions.items())
-            raise UserError(
-                f"The {role} extractor, {named.name}, no longer gives the features that "
-                f"{self.folder.path} was trained on. Train the model again by running the "
-                f"workflow, or install the versions that trained it: {versions}."
-            )
-        return extractor
-
     def _imported(
         self, modality: str, rows: list[Utterance], features: Mapping[str, Features]
     ) -> Features:
-        """Under ids that are positions in `rows`, as are those of the next two."""
+        """Under ids that are positions in `rows`."""
         given, found = features.get(modality, {}), {}
         for i, row in enumerate(rows):
             if (array := given.get(row.id)) is not None:
                 found[str(i)] = np.asarray(array, np.float32)
-                check_dimension(modality, row.id, found[str(i)], self._model.scalers[modality])
+                check_dimension(modality, row.id, found[str(i)], self.trained.scalers[modality])
         return found
-
-    def _speakers(self, rows: list[Utterance], columns: Columns) -> People:
-        """Empty for a model that does not centre features."""
-        scope = self.folder.card.centred_within
-        found = people_of(rows, columns, local=scope == "dialogue") if scope else []
-        return {str(i): person for i, person in enumerate(found)}
-
-    def _extract(self, rows: list[Utterance], scratch: Path) -> list[Store]:
-        """Each extractor's features, if any row has its modality.
-
-        They wait on disk, as do decoded media, so memory stays flat with a recording's length.
-        """
-        steps = [
-            (role, card, digest([card.code, card.settings]) if role == "faces" else role)
-            for role, card in self.folder.extractors()
-            if any(getattr(row, card.modality) for row in rows)
-        ]  # detectors with the same settings get one name, and so find the faces once
-        for role, card, name in steps:
-            if name not in self._extractors:
-                self._extractors[name] = self._load_extractor(role, card)
-        inputs: dict[str, Inputs] = {}
-        stores, faces = [], list[str]()
-        for role, card, name in steps:
-            if (modality := card.modality) not in inputs:
-                inputs[modality] = self._decode(modality, rows, scratch / f"decoded-{modality}.h5")
-            if not (shard := scratch / f"{name}.h5").exists():
-                reads = inputs[modality].replace(faces=faces if card.faces else [])
-                chain.extract(self._extractors[name], card, reads, shard, role, self.fork)
-            if role == "faces":
-                faces = [str(shard)]
-            else:
-                stores.append(Store([shard]))
-        return stores
-
-    def _as_read(self, features: Mapping[str, Features], speakers: People) -> dict[str, Features]:
-        """Each of the model's modalities, centred on the speakers if there are any."""
-        found, sequences = {}, self._model.network.sequences
-        for modality, scaler in self._model.scalers.items():
-            given, centre = features.get(modality, {}), scaler.mean.numpy()
-            found[modality] = Centred(given, speakers, sequences, centre) if speakers else given
-        return found
-
-    def _decode(self, modality: Modality, rows: list[Utterance], shard: Path) -> Inputs:
-        having = {str(i): row for i, row in enumerate(rows) if getattr(row, modality)}
-        if modality == "text":
-            turns = {id_: Turn(u.dialogue, u.speaker, u.text) for id_, u in having.items()}
-            return Inputs(modality=modality, turns=turns)
-        read = read_sound if modality == "audio" else read_frames
-        settings = getattr(self.folder.card.decoding, modality)
-        clips = {id_: getattr(row, modality) for id_, row in having.items()}
-        items = chain.decode(read, clips, settings, self.runtime.threads, f"decoding {modality}")
-        write_shard(shard, items, settings, sequence=True)
-        return Inputs(modality=modality, media=[str(shard)])
 
     def _batches(self, rows: list[Utterance]) -> Iterator[list[int]]:
         """Positions in `rows`. A model that reads context gets whole dialogues."""
         units = defaultdict(list)
         for i, row in enumerate(rows):
-            units[row.dialogue if self._model.network.context else i].append(i)
+            units[row.dialogue if self.trained.network.context else i].append(i)
         batch: list[int] = []
         for unit in units.values():
             batch += unit
@@ -299,11 +236,29 @@ class Predictor:
     def _classify(
         self, rows: list[Utterance], batch: list[int], features: Mapping[str, Features]
     ) -> Iterator[dict[str, Answer]]:
-        model, numbered = self._model, [replace(rows[i], id=str(i)) for i in batch]
+        model, numbered = self.trained, [replace(rows[i], id=str(i)) for i in batch]
         data = Dataset(numbered, features, model.scalers, model.network.sequences)
         found = model.probabilities(data, list(range(len(batch))))
         for i in range(len(batch)):
             yield {n: _answer(task, found[n][i]) for n, task in model.card.tasks.items()}
+
+
+def speakers_of(card: ModelCard, rows: Rows, columns: Columns) -> People:
+    """Empty for a model that does not centre features."""
+    if not (scope := card.centred_within):
+        return {}
+    return dict(zip(rows, people_of([*rows.values()], columns, scope == "dialogue"), strict=True))
+
+
+def as_read(
+    model: TrainedModel, features: Mapping[str, Features], speakers: People
+) -> dict[str, Features]:
+    """Each of the model's modalities, centred on the speakers if there are any."""
+    found, sequences = {}, model.network.sequences
+    for modality, scaler in model.scalers.items():
+        given, centre = features.get(modality, {}), scaler.mean.numpy()
+        found[modality] = Centred(given, speakers, sequences, centre) if speakers else given
+    return found
 
 
 def runtime_for(device: str, threads: int | None, precision: str = "fp32") -> Runtime:

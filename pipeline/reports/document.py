@@ -2,7 +2,7 @@
 
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from affectflow.pipeline.files import Record
 from affectflow.pipeline.settings.tables import Reference
@@ -146,6 +146,13 @@ class Document(Record):
     @property
     def warning(self) -> str:
         return " ".join(self.caveats)
+
+
+class Hidden(NamedTuple):
+    """One case of a study of robustness."""
+
+    modalities: tuple[str, ...]
+    share: float  # of the utterances, drawn for each of the modalities by itself
 
 
 class Variant(Record):

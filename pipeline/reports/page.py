@@ -28,6 +28,8 @@ from affectflow.pipeline.reports.result import (
     over_seeds,
     shared_caveats,
 )
+from affectflow.pipeline.reports.slices import by_slice
+from affectflow.pipeline.settings.handover import command
 from affectflow.pipeline.settings.layers import flat, spelt
 from affectflow.pipeline.training.tasks import Classes
 
@@ -86,8 +88,18 @@ def page(
         )
         for name in sorted({result.corpus for result in results} | {s.corpus for s in studies})
     ]
-    findings = (confident_errors, confusion, curves.learning, departures, pretrained, scatter)
-    helpers = {helper.__name__: helper for helper in (*findings, data_url, flat, plots.svg, spelt)}
+    findings = (
+        confident_errors,
+        confusion,
+        curves.learning,
+        departures,
+        pretrained,
+        scatter,
+        by_slice,
+    )
+    helpers = {
+        helper.__name__: helper for helper in (*findings, command, data_url, flat, plots.svg, spelt)
+    }
     return templates().get_template("report.html.jinja").render(sections=sections, **helpers)
 
 

@@ -1,9 +1,9 @@
 """A result's files, as scoring writes them and the reports read them."""
 
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -78,6 +78,22 @@ class TaskScores(Record):
         support = dict(zip(kind.names, map(int, kind.indicators(truth).sum(0)), strict=True))
         return cls(**overall, per_class_f1=f1, support=support)
 
+    @classmethod
+    def by_task(
+        cls,
+        tasks: Mapping[str, TaskCard],
+        rows: "Sequence[ScoredUtterance]",
+        by_seed: Mapping[int, Mapping[str, Decisions]],
+    ) -> dict[str, Self]:
+        return {
+            name: cls.of(
+                task.kind,
+                [row.labels.get(name) for row in rows],
+                [x[name] for x in by_seed.values()],
+            )
+            for name, task in tasks.items()
+        }
+
     @property
     def overall(self) -> dict[str, OverSeeds]:
         return self.__pydantic_extra__
@@ -122,6 +138,17 @@ class Provenance(Card):
     protocol: ResultProtocol
 
 
+class Transfer(Record):
+    """What `affectflow evaluate` scored."""
+
+    result: str  # the path of the trained models' own
+    hash: str
+    without: list[str]  # the hidden modalities
+    classes: dict[str, dict[str, str]]  # by task: the class that each of the corpus's counts as
+    unshared: dict[str, dict[str, int]]  # by task: the rows of each class that the model lacks
+    seen: list[str]  # the ids of the test rows that the model met in training
+
+
 class ResultCard(Card):
     """results/{corpus}_{model}.json. docs/outputs.md explains its fields."""
 
@@ -139,6 +166,7 @@ class ResultCard(Card):
     unreadable: dict[str, list[Masked]]
     audit: Audit | None = None
     files: list[str] = []  # what scoring wrote in the folder beside it
+    evaluation: Transfer | None = None
     provenance: Provenance
 
     def about_heads(self) -> list[str]:
@@ -157,6 +185,10 @@ class ScoredUtterance:
     text: str
     labels: dict[str, tuple[str, ...]]
     group: str = ""  # what a drawn split keeps together; an earlier version's results lack it
+    missing: tuple[str, ...] | None = None  # of the model's modalities; they lack this too
+
+    def lacking(self, absent: Mapping[str, Container[str]]) -> Self:
+        return replace(self, missing=tuple(m for m, ids in absent.items() if self.id in ids))
 
 
 def write_utterances(path: Path, rows: list[ScoredUtterance]) -> None:
@@ -290,12 +322,12 @@ def as_typed(cell: str) -> str:
 
 
 def results_on_disk() -> list[Result]:
-    """A user's own files are passed over, and so is a copy of a result under another name."""
+    """A user's own files are passed over, as are evaluations and renamed copies of results."""
     found = []
     for path in sorted([*Path("results").glob("*_*.json"), *Path("results/dev").glob("*_*.json")]):
         with suppress(UserError, OSError):
             result = Result(path)
-            if path.stem == f"{result.corpus}_{result.model}":
+            if path.stem == f"{result.corpus}_{result.model}" and not result.card.evaluation:
                 found.append(result)
     return found
 

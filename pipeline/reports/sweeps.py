@@ -90,7 +90,7 @@ def panel(full: Result, axis: Axis) -> Panel:
         known = {i: score for i, score in enumerate(scores) if score}
         times = full.tasks[task].kind.points
         means = [times * score.mean for score in known.values()]
-        spread = [times * (score.std or 0) for score in known.values()]
+        spread = [times * (score.std or 0.0) for score in known.values()]
         series.append(Series(name=task, x=list(known), y=means, spread=spread, mark=current))
     return Panel(
         title=axis.title,

@@ -1,5 +1,6 @@
 """From features to results, and from results to tables, plots and the report."""
 
+from affectflow.pipeline.stages.robustness import plan as plan_robustness
 from affectflow.pipeline.stages.tuning import plan as plan_tuning
 
 
@@ -66,6 +67,41 @@ rule ablations:
         multiext("results/{corpus}_{model}_ablations", ".md", ".csv", ".tex"),
         "results/studies/{corpus}_{model}_ablations.json",
     params: key=jobs.key_by(studies.plan_ablations)
+    message: "Writing {output[0]}"
+    shell: VIEW
+
+
+rule errors:
+    """Score a model on each slice of test: by speaker, shift, length and missing modality."""
+    localrule: True
+    input: jobs.inputs_by(studies.plan_errors)
+    output:
+        multiext("results/{corpus}_{model}_errors", ".md", ".csv", ".tex"),
+        "results/studies/{corpus}_{model}_errors.json",
+    params: key=jobs.key_by(studies.plan_errors)
+    message: "Writing {output[0]}"
+    shell: VIEW
+
+
+rule hide:
+    """Run trained seeds on test with modalities hidden."""
+    input: jobs.inputs
+    output: "work/hide/{key}.safetensors"
+    params: title=jobs.title
+    message: "{params.title}"
+    threads: jobs.threads
+    resources: gpu=0
+    shell: KEYED
+
+
+rule robustness:
+    """Plot a model's test scores as modalities go missing."""
+    localrule: True
+    input: jobs.inputs_by(plan_robustness)
+    output:
+        multiext("results/{corpus}_{model}_robustness", ".md", ".csv", ".tex", ".png", ".pdf"),
+        "results/studies/{corpus}_{model}_robustness.json",
+    params: key=jobs.key_by(plan_robustness)
     message: "Writing {output[0]}"
     shell: VIEW
 

@@ -11,7 +11,7 @@ import yaml
 
 from affectflow.pipeline.errors import SettingsError
 
-VERBATIM = {"labels", "columns"}  # these hold the user's own words
+VERBATIM = {"labels", "columns", "raters"}  # these hold the user's own words
 UNTYPED = {"options", "values"}  # no class says what these hold, so YAML's rules do
 NAMED = {"corpora", "models", "extractors"}  # the keys of these are names
 NULLS = ("null", "Null", "NULL", "None", "~")

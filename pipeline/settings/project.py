@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -38,7 +39,7 @@ STUDIES = PACKAGE / "config/studies.yaml"
 LOCAL = [Path("config/config.yaml"), Path("config/config.yml")]
 MISPLACED = [Path("config.yaml"), Path("config.yml"), Path("config/studies.yaml")]
 NAME = r"[A-Za-z0-9][A-Za-z0-9-]*"  # of a model or an extractor
-WHOLE_PROJECT = {"device", "precision", "corpora"}
+WHOLE_PROJECT = {"device", "precision", "tensorboard", "corpora"}
 RECIPES = {
     "odpfa-paper",
     "delta-paper",
@@ -81,6 +82,9 @@ class ChosenModel(NamedTuple):
     code: str
     settings: ModelSettings
 
+    def named_class(self) -> NamedClass:
+        return named_class(self.code, getattr(self.settings, "options", None))
+
 
 class ChosenExtractor(NamedTuple):
     name: str
@@ -103,6 +107,7 @@ class Settings(Section):
     language: str = Field(pattern=r"^[A-Za-z_-]+$")
     modalities: list[Modality] = Field(min_length=1)
     causal: bool
+    tensorboard: bool
     max_unreadable: float = Field(ge=0, le=1)
     shard_size: PositiveInt
     audio: AudioSettings
@@ -130,6 +135,13 @@ class Settings(Section):
         if folds in (1, 2):
             raise ValueError("use 0 for the corpus's own split, or 3 or more")
         return folds
+
+    @field_validator("tensorboard")
+    @classmethod
+    def _installed(cls, wanted: bool) -> bool:
+        if wanted and not find_spec("tensorboard"):
+            raise ValueError("its package is missing. Run `pip install tensorboard`")
+        return wanted
 
     @field_validator("language")
     @classmethod

@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from affectflow.pipeline.compute.progress import CALM
 from affectflow.pipeline.compute.runtime import prepare_process
 from affectflow.pipeline.compute.workers import end_with
 from affectflow.pipeline.stages import server
@@ -19,7 +20,8 @@ def copy_output_to(log: Path) -> list[subprocess.Popen[bytes]]:
     log.write_bytes(b"")
     copiers = []
     for stream in (1, 2):
-        tee = subprocess.Popen(["tee", "-ai", log], stdin=subprocess.PIPE, stdout=stream)
+        shown = subprocess.DEVNULL if stream == 1 and CALM in os.environ else stream
+        tee = subprocess.Popen(["tee", "-ai", log], stdin=subprocess.PIPE, stdout=shown)
         assert tee.stdin
         os.dup2(tee.stdin.fileno(), stream)
         tee.stdin.close()

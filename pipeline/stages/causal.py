@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from affectflow.models.settings import Modality
-from affectflow.pipeline.classes import is_built_in, named_class
+from affectflow.pipeline.classes import is_built_in
 from affectflow.pipeline.errors import SettingsError
 from affectflow.pipeline.settings.project import ChosenExtractor, ChosenModel
 from affectflow.pipeline.stages.planner import CorpusPlanner
@@ -41,7 +41,7 @@ def of_model(model: ChosenModel) -> Iterator[str]:
     for key in ("centre_speakers", *settings.looking_ahead):
         if getattr(settings, key):
             yield f"`models.{name}.{key}` reads later turns. Set it to false"
-    named = named_class(model.code, getattr(settings, "options", None))
+    named = model.named_class()
     if settings.looking_ahead or named.declares("causal", False):
         return
     if named.declares("context", False):

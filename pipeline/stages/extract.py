@@ -68,7 +68,8 @@ class ExtractorSpec(ClassSpec):
             weights=Weights.read(weights_file) if weights_file else None,
             versions=recorded_versions(),
         )
-        runtime = Runtime(self.precision, job.device, job.threads, job.checkpoints / "fit.pt")
+        checkpoint = job.checkpoints / "fit.pt"
+        runtime = Runtime(self.precision, job.device, job.threads, checkpoint, job.tensorboard)
         extractor = build(card, named, runtime)
         check_declared(named, type(extractor))
         if message := extractor.unread_setting():

@@ -1,5 +1,6 @@
 """Give one extractor's shards their public names, with a summary beside them."""
 
+import sys
 from collections import Counter
 from contextlib import suppress
 from functools import cache
@@ -79,7 +80,7 @@ class PublishFeatures(View):
             ],
         ).write(job.output)
         if masked:
-            print(f"{job.title}: {describe_masked(listing.modality, masked)}")
+            print(f"{job.title}: {describe_masked(listing.modality, masked)}", file=sys.stderr)
 
 
 @cache

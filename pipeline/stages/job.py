@@ -38,6 +38,7 @@ class Job(Record):
     siblings: int  # the jobs of its stage, which share the cores
     threads: int = 1
     device: str = "auto"
+    tensorboard: Path | None = None  # where it may write training's curves
 
     @classmethod
     def load(cls, key: str) -> Self:

@@ -30,6 +30,7 @@ from affectflow.pipeline.stages.job import (
 )
 
 PRECISION = WORK / "precision.json"
+TENSORBOARD = "logs/tensorboard"
 CLIPS_PER_CORE = 48  # less work than this does not pay for another process
 MOST_THREADS = 16
 SLOW_TO_IMPORT = ("opensmile", "timm", "torch", "torchvision", "transformers")
@@ -139,6 +140,9 @@ class Planner:
                 most_threads=most_threads,
                 siblings=siblings,
                 device=self.project.top.device,
+                tensorboard=Path(TENSORBOARD, corpus, name)
+                if self.project.top.tensorboard
+                else None,
             )
         return self.jobs[key]
 

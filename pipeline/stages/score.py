@@ -17,7 +17,7 @@ from affectflow.pipeline.corpora.corpus import SPLITS, Protocol
 from affectflow.pipeline.corpora.groups import overlap
 from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.extractors.card import ExtractorCard
-from affectflow.pipeline.features.coverage import Listing, Masked, describe_masked
+from affectflow.pipeline.features.coverage import Listing
 from affectflow.pipeline.files import Record, digest
 from affectflow.pipeline.reports.result import (
     DataHashes,
@@ -28,6 +28,8 @@ from affectflow.pipeline.reports.result import (
     ScoredUtterance,
     TaskScores,
 )
+from affectflow.pipeline.reports.summary import describe
+from affectflow.pipeline.settings.handover import SETTINGS, Handover
 from affectflow.pipeline.settings.layers import differences, merge
 from affectflow.pipeline.stages import causal, extract, features, train
 from affectflow.pipeline.stages.job import Job, View, load_shared, short_hash
@@ -37,8 +39,6 @@ from affectflow.pipeline.stages.train import HeldOut, SeedRun
 from affectflow.pipeline.training.card import Decisions, ModelCard
 from affectflow.pipeline.training.tasks import task_kind
 
-PRINTED = ("micro_f1_without_neutral", "weighted_f1", "accuracy", "micro_f1", "samples_f1")
-PRINTED += ("ccc", "pearson", "mae")
 CENTRED = (
     "Features are centred on each speaker, so a test utterance's features depend on that "
     "speaker's other utterances. The scores may not hold for a speaker who says little, or "
@@ -94,6 +94,7 @@ class Score(View):
     folds: int
     max_unreadable: float
     settings: dict[str, Any]  # only recorded, as a settings file spells them
+    handover: Handover
     protocol: Protocol
     caveats: list[str]
     data: DataHashes
@@ -142,18 +143,12 @@ class Score(View):
         scores, files = {}, list[str]()
         for split in ("train", *self.splits):
             rows, by_seed = pool_folds(outcomes, split, truth)
-            scores[split] = {
-                name: TaskScores.of(
-                    task.kind,
-                    [row.labels.get(name) for row in rows],
-                    [found[name] for found in by_seed.values()],
-                )
-                for name, task in card.tasks.items()
-            }
+            scores[split] = TaskScores.by_task(card.tasks, rows, by_seed)
             if split == "test":
-                cards, files = ResultFolder(job.output.with_suffix("")).publish(
-                    self.runs, cards, rows, by_seed
-                )
+                rows = [row.lacking({m: missing[m] for m in card.widths}) for row in rows]
+                folder = ResultFolder(job.output.with_suffix(""))
+                cards, files = folder.publish(self.runs, cards, rows, by_seed)
+                self.handover.save(folder.place(SETTINGS), cards[0], self.protocol)
         result = ResultCard(
             corpus=self.corpus,
             model=self.model,
@@ -171,7 +166,7 @@ class Score(View):
             provenance=self.provenance(job, cards),
         )
         result.write(job.output)
-        print(describe(result, len(by_seed), masked))
+        print(describe(result, masked))
 
     def encoder_heads(self, cards: list[ModelCard]) -> dict[str, HeadScore]:
         """By extractor. In cross-validation, each is the mean over the folds."""
@@ -245,24 +240,8 @@ def pool_folds(
         pairs = sorted((rank[id_], i) for i, id_ in enumerate(ids) if id_ in rank)
         found = [fold.decisions(split) for fold in folds]
         rows, order = [truth[i] for i, _ in pairs], [i for _, i in pairs]
-        by_seed[seed] = {}
-        for task in found[0]:
-            parts = zip(*(fold[task] for fold in found), strict=True)
-            by_seed[seed][task] = Decisions(*(np.concatenate(part)[order] for part in parts))
+        by_seed[seed] = {t: Decisions.pooled([fold[t] for fold in found], order) for t in found[0]}
     return rows, by_seed
-
-
-def describe(result: ResultCard, seeds: int, masked: dict[str, list[Masked]]) -> str:
-    lines = [f"\n{result.corpus}, {result.model}: mean ± deviation over {seeds} seed(s)"]
-    for split in SPLITS:
-        for task, scores in (getattr(result, split) or {}).items():
-            shown = ((metric, scores.overall.get(metric)) for metric in PRINTED)
-            cells = [f"{metric} {x.mean:5.2f} ± {x.std:4.2f}" for metric, x in shown if x]
-            lines.append(f"  {split:5}  {task:10} " + "   ".join(cells))
-    notes = [describe_masked(modality, rows) for modality, rows in masked.items() if rows]
-    notes += [*result.about_heads(), *result.caveats]
-    lines += [f"  {line}" for note in notes for line in note.splitlines()]
-    return "\n".join(lines) + "\n"
 
 
 def plan_dev(planner: Planner, corpus: str, model: str) -> Job:
@@ -314,7 +293,15 @@ def plan(
             settings.model_dump(
                 mode="json",
                 by_alias=True,
-                exclude={"models", "extractors", "device", "studies", "audio", "video"},
+                exclude={
+                    "models",
+                    "extractors",
+                    "device",
+                    "tensorboard",
+                    "studies",
+                    "audio",
+                    "video",
+                },
             ),
             *(features.extractor_settings(p, name) for name in extractors.values()),
             {
@@ -322,6 +309,7 @@ def plan(
                 "model": chosen.settings.model_dump(mode="json", by_alias=True),
             },
         ),
+        handover=Handover.of(settings, corpus, model, tasks, extractors, planner.precision),
         protocol=p.corpus.protocol,
         caveats=corpus_caveats(p, splits) + causal.caveats(p, modalities),
         data=DataHashes(

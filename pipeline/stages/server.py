@@ -51,7 +51,7 @@ def run_here(job: Job) -> int:
     except Exception as error:
         print(f"\nerror: {job.title}: {explain(error)}\nIts log is {job.log}.\n", file=sys.stderr)
         return 1
-    print(f"{job.title}: done in {time.monotonic() - started:.2f} s", file=sys.stderr)
+    print(f"{job.title}: done in {time.monotonic() - started:.2f} s")
     return 0
 
 

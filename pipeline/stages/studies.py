@@ -107,6 +107,15 @@ class Ablations(Study):
         self.publish(ablations(full, self.variants, self.left_out, self.bootstrap), job)
 
 
+class Errors(Study):
+    rule: str = "errors"
+
+    def run(self, job: Job) -> None:
+        from affectflow.pipeline.reports.slices import errors
+
+        self.publish(errors(Result(next(iter(self.results)))), job)
+
+
 class Sweeps(Study):
     """Every result here is a dev result, so no job behind a sweep holds a test label."""
 
@@ -170,11 +179,14 @@ def mark(job: Job, results: list[Result], studies: list[Document]) -> str:
 
 
 def studies_on_disk() -> list[Document]:
-    """A study counts while its table exists. The report makes its own comparisons."""
+    """A study counts while its table exists. The report makes its own comparisons and slices."""
     found = []
     for path in sorted(Path("results/studies").glob("[!.]*.json")):
         table = Path("results", f"{path.stem}.md")
-        if path.stem.endswith(("_ablations", "_sweeps", "_tuning")) and table.exists():
+        if (
+            path.stem.endswith(("_ablations", "_sweeps", "_tuning", "_robustness"))
+            and table.exists()
+        ):
             with suppress(ValueError):
                 found.append(Document.read(path))
     return found
@@ -272,6 +284,12 @@ def plan_ablations(planner: Planner, corpus: str, model: str) -> Job:
         bootstrap=p.settings.studies.bootstrap,
     )
     return p.add(spec, f"{model}_ablations", f"ablations of {model}")
+
+
+def plan_errors(planner: Planner, corpus: str, model: str) -> Job:
+    results = keys_by_path([score.plan(planner, corpus, model)])
+    spec = Errors(name=f"{corpus}_{model}_errors", results=results)
+    return planner.corpus(corpus).add(spec, f"{model}_errors", f"errors of {model}")
 
 
 def plan_sweeps(planner: Planner, corpus: str, model: str) -> Job:

@@ -16,6 +16,7 @@ from affectflow.models.settings import MODALITIES, Modality, Training
 from affectflow.pipeline.cache.libraries import recorded_versions
 from affectflow.pipeline.classes import UserClass, is_built_in
 from affectflow.pipeline.compute.machine import is_exclusive, usable_cores
+from affectflow.pipeline.compute.progress import tracked
 from affectflow.pipeline.compute.runtime import Runtime, keep_plans
 from affectflow.pipeline.compute.workers import map_in_order
 from affectflow.pipeline.corpora.corpus import Example, LabelSet
@@ -37,6 +38,7 @@ from affectflow.pipeline.training.history import write_history
 if TYPE_CHECKING:
     from affectflow.pipeline.features.dataset import Features
     from affectflow.pipeline.features.joined import Joined
+    from affectflow.pipeline.features.store import Store
     from affectflow.pipeline.training.experiment import Experiment
 
 POSITIONS = {"first": 0, "second": 1}
@@ -88,18 +90,23 @@ class Train(ClassSpec):
     def libraries(self) -> list[str]:
         return ["numpy", "torch._dynamo"]  # the optimizer would import it in every worker
 
+    def open(self, sequences: bool) -> tuple[dict[str, "Store"], dict[str, "Joined"]]:
+        """The features by role, and by modality."""
+        from affectflow.pipeline.features.joined import by_modality
+        from affectflow.pipeline.features.store import Store
+
+        stores = {role: Store(paths) for role, paths in self.shards.items()}
+        return stores, by_modality(stores.values(), sequences)
+
     def load(self, job: Job) -> tuple["Experiment", ModelCard, HeldOut]:
         """All that the seeds share."""
         from affectflow.models.base import Model
-        from affectflow.pipeline.features.joined import by_modality
-        from affectflow.pipeline.features.store import Store
         from affectflow.pipeline.training.experiment import Experiment
         from affectflow.pipeline.training.model import TrainedModel
 
         examples, named = load_shared(Examples, self.examples).rows, self.named_class()
         model_class = named.load(Model)
-        stores = {role: Store(paths) for role, paths in self.shards.items()}
-        joined = by_modality(stores.values(), model_class.sequences)
+        stores, joined = self.open(model_class.sequences)
         missing = {m: found.absent([x.id for x in examples]) for m, found in joined.items()}
         for modality, key in self.listings.items():  # stops here if too many files are unreadable
             load_shared(Listing, key).masked(missing[modality], self.max_unreadable)
@@ -137,7 +144,8 @@ class Train(ClassSpec):
         (experiment, card, held_out), unfinished = self.load(job), job.checkpoints
 
         def train(seed: int) -> None:
-            runtime, checkpoint = Runtime(self.precision, job.device), unfinished / f"seed{seed}.pt"
+            runtime = Runtime(self.precision, job.device, tensorboard=job.tensorboard)
+            checkpoint = unfinished / f"seed{seed}.pt"
             title = f"{job.title}, seed {seed}"
             untimed = bool(experiment.solved) or any(unfinished.glob(f"seed{seed}.*"))
             start = time.monotonic()
@@ -164,7 +172,7 @@ class Train(ClassSpec):
 
         left = [seed for seed in self.seeds if not (unfinished / f"seed{seed}").exists()]
         workers = 1 if is_exclusive(job.device) else workers_for(len(left), job.threads)
-        list(map_in_order(train, left, workers))
+        list(tracked(map_in_order(train, left, workers), job.title, len(left), "seeds"))
         with replacing(job.output) as draft:
             for name in (f"seed{seed}" for seed in self.seeds):
                 shutil.copytree(unfinished / name, draft / name, copy_function=link)

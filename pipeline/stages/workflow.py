@@ -30,6 +30,7 @@ from affectflow.pipeline.stages import server, studies
 from affectflow.pipeline.stages.decode import MEDIA
 from affectflow.pipeline.stages.job import CHECKPOINTS, REQUESTS, Job, Spec, View, is_stale
 from affectflow.pipeline.stages.planner import MOST_THREADS, Planner
+from affectflow.pipeline.terminal.calm import Calm
 
 DEMO = "results/demo_comparison.md"
 NEVER_FORK = (*MEDIA, "finetune")  # these rules fill their cores with new processes or with threads
@@ -63,6 +64,8 @@ class Jobs:
         self.planned, self.job = cache(self._planned), cache(self._job)
         if not workflow.is_main_process:
             return  # a cluster's job reads the Snakefile again, but never plans again
+        if Calm.active:
+            Calm.active.watch(self)
         machine.collect_rarely()
         atexit.register(gc.freeze)  # or Python would search every object once more as it ends
         self.planner = Planner(given_project(workflow), self.wait_for)
@@ -82,6 +85,8 @@ class Jobs:
         """Called once the run holds the folder's lock."""
         self.started = True
         self.check_new_jobs()
+        if Calm.active:
+            Calm.active.start()
         if self.workflow.local_exec:
             if sys.stderr.isatty():
                 os.environ[TERMINAL] = os.ttyname(2)
@@ -136,11 +141,21 @@ class Jobs:
     def paper(self, wildcards: Any = None) -> list[str]:
         return studies.paper(self.planner)
 
-    def plan_report(self, planner: Planner) -> Job:
-        named: dict[str, Callable[[], list[str]]] = {"paper": self.paper, "demo": lambda: [DEMO]}
-        targets = sorted(self.workflow.dag_settings.targets)
+    def targets(self) -> list[str]:
+        """The files that the run was asked for."""
+        named: dict[str, Callable[[], list[str]]] = {"demo": lambda: [DEMO]}
+        named["paper"] = lambda: [*self.paper(), studies.REPORT]
+        targets = sorted(self.workflow.dag_settings.targets) or ["demo"]
         paths = (named[name]() if name in named else [os.path.relpath(name)] for name in targets)
-        return studies.plan_report(planner, [path for found in paths for path in found])
+        return [path for found in paths for path in found]
+
+    def to_run(self) -> list[Job]:
+        dag = self.workflow.dag
+        outputs = {str(x) for job in dag.needrun_jobs(exclude_finished=False) for x in job.output}
+        return [job for job in self.planner.jobs.values() if str(job.output) in outputs]
+
+    def plan_report(self, planner: Planner) -> Job:
+        return studies.plan_report(planner, self.targets())
 
     @exit_on_user_error
     def _planned(self, plan: Plan, **wildcards: str) -> Job:

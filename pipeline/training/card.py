@@ -30,6 +30,11 @@ class Decisions(NamedTuple):
     labels: np.ndarray  # as the task's kind encodes them
     probabilities: np.ndarray  # (N, C)
 
+    @classmethod
+    def pooled(cls, folds: Sequence[Self], order: list[int]) -> Self:
+        """`order` picks among the folds' rows, laid end to end."""
+        return cls(*(np.concatenate(part)[order] for part in zip(*folds, strict=True)))
+
 
 class TaskCard(Card):
     names: tuple[str, ...]
@@ -67,12 +72,14 @@ class TaskCard(Card):
     def calibrated(self, logits: np.ndarray) -> np.ndarray:
         return self.kind.probabilities(logits / (self.temperature or 1))
 
+    def weighed(self, probabilities: np.ndarray) -> np.ndarray:
+        if not self.shift:
+            return probabilities
+        return self.kind.shifted(probabilities, np.array(self.prior), self.shift)
+
     def decide(self, probabilities: np.ndarray) -> Decisions:
         """The shift leaves the probabilities calibrated, so a label need not be the likeliest."""
-        kind, weighed = self.kind, probabilities
-        if self.shift:
-            weighed = kind.shifted(probabilities, np.array(self.prior), self.shift)
-        return Decisions(kind.decide(weighed), probabilities)
+        return Decisions(self.kind.decide(self.weighed(probabilities)), probabilities)
 
 
 class Decoding(Card):

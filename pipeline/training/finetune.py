@@ -71,4 +71,5 @@ class FineTuning(Objective[list[Passage]]):
             found = Batcher(1024, self.device).map(run, passages, [len(p.tokens) for p in passages])
         logits, labels = torch.cat(found).double().cpu().numpy(), self.dev.labels_of(passages)
         score = kind.merit(kind.total(labels, kind.probabilities(logits)), weighted_f1)
-        return Evaluation(score=score, dev_loss=kind.log_loss(labels, logits))
+        dev = {"head": {kind.deciding(): score / kind.points}}
+        return Evaluation(score=score, dev_loss=kind.log_loss(labels, logits), dev=dev)

@@ -20,6 +20,12 @@ class Epoch(Evaluation):
     lr: float  # at its last step
     train: dict[str, float]  # the mean of each loss term
 
+    def brief(self) -> str:
+        """With the first task's first metric, which says more than the score of `likelihood`."""
+        found = next(iter(self.dev.values()), {"score": self.score})
+        metric, value = next(iter(found.items()))
+        return f"epoch {self.epoch}: loss {self.train['loss']:.3f}, dev {metric} {value:.3g}"
+
 
 def best_epoch(history: list[Epoch]) -> int:
     """Where the dev score last rose. Patience counts from here."""

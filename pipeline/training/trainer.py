@@ -21,6 +21,7 @@ from affectflow.pipeline.compute.progress import progress
 from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.files import replacing
+from affectflow.pipeline.training import tensorboard
 from affectflow.pipeline.training.averaging import WeightAverage
 from affectflow.pipeline.training.history import Epoch, Evaluation, best_epoch, kept_epoch
 
@@ -87,7 +88,9 @@ class Trainer:
                     bar.update()
                 self.finish_epoch(self.settings.lr * factor, logged)
                 bar.total = self.last_epoch() * steps
-                bar.set_postfix_str(f"epoch {epoch}: dev {history[-1].score:.2f}", refresh=False)
+                bar.set_postfix_str(history[-1].brief(), refresh=False)
+                if self.runtime.tensorboard:
+                    tensorboard.record(self.runtime.tensorboard, title, history[-1])
                 if checkpoint and epoch < self.last_epoch():
                     self.save(checkpoint)
         self.network.load_state_dict(self.best)

@@ -12,6 +12,7 @@ class Cue(NamedTuple):
     speaker: str
     text: str
     track: int | None = None  # of the file's sound tracks
+    labels: tuple[tuple[str, str], ...] = ()  # a column and its value, from ELAN or Praat
 
 
 def spoken(text: str) -> str:

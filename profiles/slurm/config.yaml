@@ -35,4 +35,5 @@ set-resources:
   audio_features: {gpu: 1, mem_mb: 6000 * attempt}
   video_features: {gpu: 1, mem_mb: 6000 * attempt}
   finetune: {gpu: 1, mem_mb: 8000 + 4000 * attempt, runtime: 180 * attempt}
+  hide: {mem_mb: 8000 * attempt}
   train: {gpu: 1, mem_mb: 8000 * attempt, runtime: 180 * attempt}

@@ -36,14 +36,17 @@ def found(corpus):
         ("PA NA neutral", {}, "could be a class or mean no label.*row 3, 'NA'"),
         ("joy ? sad .", {}, "2 rows.*could be a class or mean no label.*row 3"),
         ("joy sad joy/sad sad+joy", {}, "2 rows.*one label or several.*row 4"),
-        ("1.0 2.5 3", {}, "decimal.*row 3, '2.5'.*Continuous"),
-        ("-0,25 1 .5", {}, "2 rows with a decimal"),
-        ("1e-3 20%", {}, "2 rows with a decimal"),
+        ("joy sad 2.5", {}, "a decimal as its `emotion`, unlike most.*row 4, '2.5'"),
+        ("1 2 " * 20 + "1.5", {}, "a decimal.*row 42.*own.continuous"),
+        ("1 2 3 1,2 2,3", {}, "2 rows.*a decimal or several labels.*row 5"),
+        ("1e-3 20%", {}, "without the percent sign.*row 2"),
+        ("0.5 1,250 3.5", {}, "decimals or thousands.*row 3"),
+        ("0.5 1.5 high", {}, "unusable `emotion`.*row 4, 'high'"),
+        ("0.5 1.5 1e999", {}, "unusable `emotion`.*row 4"),
         ("a b #REF!", {}, "error as its `emotion`.*row 4"),
         ("1 2 4", {"labels": MOODS}, "row 4, '4'.*from 1 to 3"),
         ("a b " * 6 + "a|b", {}, "several labels.*12 have one.*row 14.*own.multilabel"),
         ("a b " * 50 + "a|b b|a", {}, "2 rows with several labels"),
-        ("a b", {"multilabel": ["mood"]}, "multilabel` names `mood`"),
     ],
 )
 def test_labels_that_can_be_read_in_two_ways_are_refused(labels, options, message):
@@ -103,13 +106,11 @@ def test_a_scale_of_integers_gets_a_caveat():
     "lines",
     [
         ("audio,start,end,emotion", "a,0,1,x", "a,0,1,y", "a,1,2,x", "a,1,2,x"),
-        ("audio,Coder ID,emotion", "a,1,x", "a,2,x", "b,1,y", "c,1,y", "d,1,y", "e,1,y"),
-        ("text,annotator,emotion", "hi,1,x", "hi,2,x", "bye,1,y", "bye,2,y"),
         ("id,text,emotion", "1,hi,x", "1,hi,y"),
     ],
 )
-def test_a_row_for_each_rater_is_refused(lines):
-    with pytest.raises(CorpusError, match=r"row 3.*as in row 2.*Several ratings"):
+def test_a_row_for_each_rater_is_refused_unless_a_column_names_them(lines):
+    with pytest.raises(CorpusError, match=r"row 3.*as in row 2.*column `rater`"):
         read(*lines)
 
 
@@ -180,7 +181,7 @@ def test_codes_that_fit_count_from_zero_though_no_row_has_it(labels, expected):
 
 def test_participants_who_label_the_same_texts_are_raters_and_actors_are_not():
     lines = [f"{p},word {i},{'xy'[(i + p) % 2]}" for i in range(4) for p in range(5)]
-    with pytest.raises(CorpusError, match="Several ratings"):
+    with pytest.raises(CorpusError, match="column `rater`"):
         read("participant,text,emotion", *lines)
     lines = [f"{p},word {i},{x}" for i in range(4) for p in range(5) for x in "xy"]
     assert len(read("actor,text,emotion", *lines).utterances) == 40

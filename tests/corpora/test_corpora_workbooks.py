@@ -102,7 +102,7 @@ def test_sheets_with_nearly_the_same_columns_are_refused_until_chosen():
 
 
 def test_a_sheet_for_each_rater_is_refused():
-    with pytest.raises(CorpusError, match=r"row 2 of the sheet `Bo`.*Several ratings"):
+    with pytest.raises(CorpusError, match=r"row 2 of the sheet `Bo`.*column `rater`"):
         read(workbook(Ann=part("a"), Bo=part("a")))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import affectflow
 from affectflow.pipeline.predict.export import export
-from projects import REPO, finished
+from projects import FULL, REPO, finished
 
 RUN = ("results/own_gated.json", "--configfile", "examples/settings.yaml")
 
@@ -36,7 +36,7 @@ def test_the_examples_train_rerun_predict_and_export(built, tmp_path, monkeypatc
     edit(examples / "gated.py", ".tanh()", ".relu()")
     earlier = project.path / "results/own_gated/earlier"
     export(project.path / "results/own_gated/seed0", earlier)
-    rules = finished(project.run(*RUN))
+    rules = finished(project.run(FULL, *RUN))
     assert ".tanh()" in (earlier / "code/model/examples/gated.py").read_text()
     assert "train" in rules
     assert not any("features" in rule for rule in rules)

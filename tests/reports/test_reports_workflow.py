@@ -11,7 +11,7 @@ from PIL import Image
 from reports_kit import HOSTILE
 
 from affectflow.pipeline.reports.document import Difference
-from projects import REPO, Project, finished, listed
+from projects import FULL, REPO, Project, finished, listed
 
 SCRIPT = "</p><script>document.title='ran'</script>"
 LABELS = [label.partition("\x1b")[0].strip() for label in HOSTILE]
@@ -180,7 +180,7 @@ def test_the_report_follows_the_results_and_trains_nothing(paper, tmp_path):
     )
     shutil.rmtree(project.path / "raw/folded")
 
-    assert finished(project.run("results/report.html")) == {"report_page": 1}
+    assert finished(project.run(FULL, "results/report.html")) == {"report_page": 1}
     page = text(project, "results/report.html")
     assert "two_tasks_linear.json" in text(paper, "results/report.html")
     assert "two_tasks_linear.json" not in page

@@ -12,7 +12,7 @@ from workflow_kit import Study
 
 import affectflow
 import miniatures
-from projects import REPO, finished
+from projects import FULL, REPO, finished
 
 
 def assert_scored(project, corpus, model):
@@ -72,7 +72,7 @@ def test_each_model_trains_on_the_others_extractors(built, tmp_path):
         "delta-x": {"base": "delta", "text": "roberta", "audio": "opensmile", "video": "visextnet"},
     }
     project.configure({"models": swapped})
-    output = project.run("results/own_odpfa-x.json", "results/own_delta-x.json")
+    output = project.run(FULL, "results/own_odpfa-x.json", "results/own_delta-x.json")
     assert finished(output) == {"train": 2, "result": 2}
     for model in swapped:
         extractors = assert_scored(project, "own", model)["provenance"]["extractors"]
@@ -115,7 +115,7 @@ def test_shuffled_test_labels_change_no_prediction(project, tmp_path):
 
 def test_folds_share_nothing_that_is_fitted(project):
     rows = plain_corpus(project)
-    output = project.run("results/plain_linear.json", "--config", "folds=3")
+    output = project.run(FULL, "results/plain_linear.json", "--config", "folds=3")
     assert finished(output)["finetune"] == 3
     assert assert_scored(project, "plain", "linear")["counts"]["test"] == len(rows)
     cards = [project.json(f"results/plain_linear/seed0/fold{n}/model.json") for n in (1, 2, 3)]
@@ -175,7 +175,7 @@ def test_bad_clips_are_masked_and_listed_until_they_are_too_many(built, tmp_path
 def test_a_run_that_cannot_succeed_stops_before_any_job(project, target, settings, message):
     miniatures.own(project.path / "raw/own")
     project.configure(settings)
-    output = project.run(f"results/{target}.json", fails=True)
+    output = project.run(FULL, f"results/{target}.json", fails=True)
     assert message in output
     assert "Traceback" not in output
     assert not finished(output)
@@ -184,7 +184,7 @@ def test_a_run_that_cannot_succeed_stops_before_any_job(project, target, setting
 def test_a_wrong_media_folder_stops_the_run_at_once(project):
     miniatures.own(project.path / "raw/own")
     (project.path / "raw/own/media").rename(project.path / "raw/own/clips")
-    output = project.run("results/own_odpfa.json", fails=True)
+    output = project.run(FULL, "results/own_odpfa.json", fails=True)
     assert "raw/own/media/clip 10.mp4: no such file" in output
     assert not finished(output)
 

@@ -13,7 +13,7 @@ from workflow_kit import Study
 
 import miniatures
 import tiny
-from projects import DATA, Project, finished, wait_until
+from projects import DATA, FULL, Project, finished, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -113,7 +113,7 @@ def test_no_process_outlives_a_run_and_the_same_command_goes_on(tmp_path, send, 
     wait_until(lambda: not project.processes(), 60)
     assert "Traceback" not in project.output
     (tmp_path / "hold").unlink()
-    assert set(finished(project.run(target))) - {"features"} == {"train", "result"}
+    assert set(finished(project.run(FULL, target))) - {"features"} == {"train", "result"}
 
 
 @ROOT

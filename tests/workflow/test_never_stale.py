@@ -11,7 +11,7 @@ import pytest
 from workflow_kit import AS_A_USER, Study, edit_package, swap
 
 from affectflow.pipeline.cache.contents import SETTLED_NS
-from projects import REPO, Project, finished, listed
+from projects import FULL, REPO, Project, finished, listed
 
 RESULT, BOTH = "results/talks_linear.json", "results/talks_joined.json"
 SPECTRUM = "features/talks/spectrum.json"
@@ -57,7 +57,7 @@ def test_clips_swapped_among_equal_sizes_and_times_are_noticed(project):
     assert TEST_CLIPS[0] in project.json("work/hashes/files.json")["files"]
     assert accuracy(project) == 100
     rotate_test_clips(project)
-    assert finished(project.run(RESULT)) == {"sound": 1, **FROM_FEATURES}
+    assert finished(project.run(FULL, RESULT)) == {"sound": 1, **FROM_FEATURES}
     assert accuracy(project) == 0
 
 
@@ -88,13 +88,13 @@ def test_decoding_again_for_one_extractor_leaves_the_others_alone(project):
     shutil.rmtree(project.path / "work/sound")
     project.configure({"extractors": {"other": {"base": "spectrum", "options": {"x": 1}}}})
     jobs = {"sound": 1, "cpu_features": 1, "features": 1}
-    assert finished(project.run(RESULT, "features/talks/other.json")) == jobs
+    assert finished(project.run(FULL, RESULT, "features/talks/other.json")) == jobs
     assert planned(project) == {}
 
 
 def test_force_all_after_a_swap_gives_the_new_score(project):
     rotate_test_clips(project)
-    assert finished(project.run(RESULT, "-F")) == {"sound": 1, **FROM_FEATURES}
+    assert finished(project.run(FULL, RESULT, "-F")) == {"sound": 1, **FROM_FEATURES}
     assert accuracy(project) == 0
 
 
@@ -109,7 +109,7 @@ def test_a_forced_encoder_is_never_paired_with_the_old_classifier(project):
     project.run("features/talks/words.json", "-R", "finetune")
     for old in project.path.glob("work/train/*"):
         os.utime(old / ".snakemake_timestamp")  # so that no time gives the change away
-    assert finished(project.run(BOTH)) == {"train": 1, "result": 1}
+    assert finished(project.run(FULL, BOTH)) == {"train": 1, "result": 1}
     after = project.json("results/talks_joined/seed0/model.json")
     encoder = project.json("features/talks/words.json")["weights"]["hash"]
     assert before["extractors"]["text"]["weights"]["hash"] != encoder
@@ -133,7 +133,7 @@ def test_a_clip_that_could_not_be_read_comes_back_with_its_permission(project):
     assert "no permission" in project.run(RESULT)
     assert project.json(RESULT)["missing"] == {"audio": 1}
     clip.chmod(0o644)
-    assert finished(project.run(RESULT)) == {"features": 1, "result": 1}
+    assert finished(project.run(FULL, RESULT)) == {"features": 1, "result": 1}
     assert project.json(RESULT) == before
 
 
@@ -256,7 +256,7 @@ def test_edits_and_notes_in_a_results_folder_harm_nothing(project):
     notes = [folder / "notes.txt", folder / "seed0/notes.txt"]
     for note in notes:
         note.write_text("mine")
-    assert finished(project.run(RESULT, "-R", "result")) == {"result": 1}
+    assert finished(project.run(FULL, RESULT, "-R", "result")) == {"result": 1}
     assert {name: (folder / "seed0" / name).read_bytes() for name in before} == before
     assert [note.read_text() for note in notes] == ["mine", "mine"]
 

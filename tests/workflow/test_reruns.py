@@ -10,7 +10,7 @@ from workflow_kit import edit_package
 
 import miniatures
 import tiny
-from projects import Project, finished, listed
+from projects import FULL, Project, finished, listed
 
 TARGETS = "results/own_odpfa.json", "results/own_delta.json"
 BOTH = {"train": 2, "result": 2}
@@ -38,7 +38,7 @@ def project(original, tmp_path):
 
 def rebuilt(project):
     planned = listed(project.run("--dry-run", *TARGETS))
-    assert finished(project.run(*TARGETS)) == planned
+    assert finished(project.run(FULL, *TARGETS)) == planned
     return planned
 
 
@@ -176,5 +176,5 @@ def test_a_damaged_shard_is_found_and_rebuilt(project):
     os.utime(shard, ns=(was.st_atime_ns, was.st_mtime_ns))
     project.configure({"seeds": [0, 1]})
     assert "was damaged" in project.run(TARGETS[0], fails=True)
-    assert finished(project.run(TARGETS[0]))["cpu_features"] == 1
+    assert finished(project.run(FULL, TARGETS[0]))["cpu_features"] == 1
     assert project.table("results/own_odpfa/seed0/predictions.csv") == before

@@ -126,7 +126,8 @@ class UtteranceTable(Reader):
         self, table: Table, rated: raters.Rated | None, rows: list[Utterance], names: Sequence[str]
     ) -> dict[str, LabelSet]:
         """Label `rows` with those of `names` that have labels. A task that was chosen must."""
-        found, own, settings = {}, raters.Rated(table, range(len(rows))), self.settings
+        found: dict[str, LabelSet] = {}
+        own, settings = raters.Rated(table, range(len(rows))), self.settings
         for task in names:
             sources = (raters.of_task(x, task, settings.raters) for x in (rated, own) if x)
             if not (source := next(filter(None, sources), None)):

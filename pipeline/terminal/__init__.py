@@ -1,0 +1,1 @@
+"""What `affectflow run` shows in place of Snakemake's output."""
