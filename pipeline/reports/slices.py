@@ -56,7 +56,7 @@ def by_slice(result: Result, task: str, answers: Answers) -> ScoreTable:
     notes = [over_seeds([result]), "A slice that does not divide these utterances is left out."]
     if any(chosen.sum() < FEW for values in slices.values() for chosen in values.values()):
         notes.append(f"A score on fewer than {FEW} utterances is mostly chance.")
-    if card.scale:
+    if card.scale and f"Shift of {task}" in slices:
         notes.append("A value has changed if it moved by more than train's standard deviation.")
     names = ("Slice", "Value", "Utterances", *(METRIC_NAMES[metric] for metric in metrics))
     columns = [Column(name=name) for name in names]

@@ -21,9 +21,9 @@ from affectflow.pipeline.compute.progress import progress
 from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.files import replacing
-from affectflow.pipeline.training import tensorboard
 from affectflow.pipeline.training.averaging import WeightAverage
 from affectflow.pipeline.training.history import Epoch, Evaluation, best_epoch, kept_epoch
+from affectflow.pipeline.training.tensorboard import curves
 
 SAVE_AFTER_SECONDS = 20.0  # shorter work is cheaper to redo than to save
 LARGE_BYTES = 10**8  # a network with more weights than this waits longer, in proportion
@@ -75,7 +75,10 @@ class Trainer:
         if checkpoint:
             self.resume(checkpoint)
         steps, history = self.objective.steps_per_epoch, self.history
-        with progress(title, self.last_epoch() * steps, "steps", len(history) * steps) as bar:
+        with (
+            progress(title, self.last_epoch() * steps, "steps", len(history) * steps) as bar,
+            curves(self.runtime.tensorboard, title, history) as plot,
+        ):
             while len(history) < self.last_epoch():
                 epoch, logged = len(history) + 1, defaultdict(list)
                 seed_epoch(seed, epoch)
@@ -89,8 +92,7 @@ class Trainer:
                 self.finish_epoch(self.settings.lr * factor, logged)
                 bar.total = self.last_epoch() * steps
                 bar.set_postfix_str(history[-1].brief(), refresh=False)
-                if self.runtime.tensorboard:
-                    tensorboard.record(self.runtime.tensorboard, title, history[-1])
+                plot(history[-1])
                 if checkpoint and epoch < self.last_epoch():
                     self.save(checkpoint)
         self.network.load_state_dict(self.best)

@@ -79,7 +79,7 @@ def paper(once):
         project = Project(path, SETTINGS)
         write_corpus(project, "two_tasks", intents=True)
         write_corpus(project, "folded", intents=False)
-        (path / "output.txt").write_text(project.run("paper"), "utf-8")
+        (path / "output.txt").write_text(project.run(FULL, "paper"), "utf-8")
 
     return Project(once("paper", build))
 

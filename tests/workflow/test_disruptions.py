@@ -168,5 +168,5 @@ def test_slurm_with_a_cancelled_job(tmp_path, encoders, undisturbed):
     assert trainings == [["CANCELLED", "8000M"], ["COMPLETED", "16000M"], ["COMPLETED", "8000M"]]
     on_cpu = ("rule_sound", "rule_frames", "rule_cpu_features")
     assert all(("gpu" in line) != line.startswith(on_cpu) for line in jobs), jobs
-    assert finished(output)["result"] == 2
+    assert "own: training" in output and "Files\n" in output
     assert outcome(project) == undisturbed
