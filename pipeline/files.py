@@ -20,7 +20,7 @@ PACKAGE = Path(__file__).parents[1]
 WORK = Path("work")
 ANY_HASH = "[0-9a-f]" * 20  # a glob and a regular expression, for a key or a `digest`
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?(e[+-]\d+)?")
 
 
 @contextmanager
@@ -78,6 +78,11 @@ def as_text(cell: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
     risky = isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell)
     return f"'{cell}" if risky else cell
+
+
+def as_typed(cell: str) -> str:
+    """Undo the apostrophe that guards a spreadsheet."""
+    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
 
 
 class Record(BaseModel):

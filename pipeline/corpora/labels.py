@@ -11,6 +11,7 @@ from affectflow.pipeline.corpora.corpus import LabelSet, Utterance
 from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.corpora.scales import NUMBER, RARE, is_continuous, read_values
 from affectflow.pipeline.corpora.table import Table
+from affectflow.pipeline.files import as_typed
 
 INTEGER = re.compile(r"(?:\+|(-))?0*(\d+)\.?")
 SIGN = re.compile(r"\+\d*|[^\w\s?]+")  # a class such as + or ++, beside which - is one too
@@ -63,7 +64,7 @@ def _assign(rows: Sequence[Utterance], task: str, labels: list[tuple[str, ...]])
 
 def _spellings(cell: str) -> list[str]:
     """A cell's labels, regardless of case, spacing and the `.0` that pandas adds to integers."""
-    cell = unicodedata.normalize("NFKC", cell).lower().replace("\u2212", "-")
+    cell = unicodedata.normalize("NFKC", as_typed(cell)).lower().replace("\u2212", "-")
     parts = (" ".join(part.split()) for part in cell.split("|"))
     return [re.sub(r"^([-+]?\d+)[.,]0+$", r"\1", part) for part in parts if part]
 

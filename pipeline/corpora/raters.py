@@ -16,6 +16,7 @@ from affectflow.pipeline.corpora.corpus import LabelSet, Utterance, spelt_value
 from affectflow.pipeline.corpora.labels import read_labels
 from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.corpora.table import Table, header_key, read_table
+from affectflow.pipeline.corpora.ties import LONG_TEXT, bare, letters
 from affectflow.pipeline.errors import CorpusError
 
 RATER = re.compile(r"rater|annotator|coder|judge|worker|labell?er|evaluator|listener")
@@ -34,19 +35,21 @@ def merge_rows(table: Table, tasks: Sequence[str]) -> tuple[Table, Rated | None]
     Without ids, rows are one utterance if their inputs are the same. A rater's second "Yeah." is
     then the second such utterance.
     """
-    raters = _rater_names(table)
+    raters, texts = _rater_names(table), table["text"]
     keys: list[Hashable] = list(table["id"])
     if not any(raters):
         return table, None
     if not all(keys):
         said = list(zip(*(table[column] for column in SAID), strict=True))
         placed = any(any(table[column]) for column in ("audio", "video", "image", "start"))
-        if any(keys) or not (placed or 3 * len(set(said)) <= 2 * len(said)):
-            return table, None  # now and then, two people say the same few words
+        if any(keys):
+            return table, None
+        usual = placed or 3 * len(set(said)) <= 2 * len(said)
         times: Counter[Hashable] = Counter()
         for i, pair in enumerate(zip(said, raters, strict=True)):
-            times[pair] += 1
-            keys[i] = said[i], times[pair]
+            times[pair] += 1  # now and then, two people say the same few words
+            same = usual or letters(bare(texts[i])) >= LONG_TEXT
+            keys[i] = (said[i], times[pair]) if same else i
     groups = defaultdict(list)
     for i, key in enumerate(keys):
         groups[key].append(i)
@@ -93,10 +96,13 @@ def read_file(path: Path, utterances: Table, ids: Sequence[str], tasks: Sequence
     return Rated(table, owners)
 
 
-def of_task(rated: Rated, task: str, named: Mapping[str, Sequence[str]]) -> Rated | None:
+def of_task(
+    rated: Rated, task: str, named: Mapping[str, Sequence[str]], soft: bool
+) -> Rated | None:
     """A row for each rating of one task. `named` lists the raters' headers, by task.
 
     Other headers count if they hold the task's name and a word for a rater, as `emotion_coder2`.
+    A filled column of the task's own comes before those, unless the labels are to be soft.
     """
     table, by_key = rated.table, {header_key(header): header for header in rated.table.unused}
     if absent := [header for header in named.get(task, ()) if header_key(header) not in by_key]:
@@ -105,12 +111,13 @@ def of_task(rated: Rated, task: str, named: Mapping[str, Sequence[str]]) -> Rate
             f"{', '.join(table.unused) or 'none'}. Correct the corpus's `raters` setting."
         )
     headers = [by_key[header_key(header)] for header in dict.fromkeys(named.get(task, ()))]
-    if not headers and task in table.columns:
-        return rated
+    plain = rated if task in table.columns else None
+    if not (headers or soft) and any(table[task]):
+        return plain
     own, rater = re.escape(header_key(task)), rf"(({RATER.pattern})[a-z]?\d*|r\d+)"
     pattern = re.compile(f"{own}{rater}|{rater}{own}")
     if not (headers := headers or [by_key[key] for key in by_key if pattern.fullmatch(key)]):
-        return None
+        return plain
     table.notes.append(f"{table.path}: `{task}` has a rater in each of {', '.join(headers)}.")
     stacked = {task: [cell for header in headers for cell in table.unused.pop(header)]}
     rows, sheets = table.rows * len(headers), table.sheets * len(headers)
@@ -137,6 +144,25 @@ def read_ratings(reader: Reader, rated: Rated, rows: Sequence[Utterance], task: 
             f"{tied[0]}). These are not scored, which leaves the clearer cases."
         )
     return label_set
+
+
+def fill_unrated(
+    reader: Reader, table: Table, rows: Sequence[Utterance], task: str, rated: LabelSet
+) -> LabelSet:
+    """A row that a file of ratings leaves out keeps the table's own label."""
+    left = ["" if task in row.ratings else x for row, x in zip(rows, table[task], strict=True)]
+    if all(map(cells.is_empty, left)):
+        return rated
+    own = read_labels(reader, replace(table, columns={task: left}), rows, {task: None})[task]
+    if own.continuous != rated.continuous:
+        raise CorpusError(
+            f"Of {table.path} and its ratings, only one has decimals as its `{task}`. If it is a "
+            f"scale, list it in {reader.setting('continuous')}."
+        )
+    count = sum(task in row.labels and task not in row.ratings for row in rows)
+    table.notes.append(f"{table.path}: {count:,} row(s) have no rating, and keep their `{task}`.")
+    names = own.names if own.names == rated.names else tuple(sorted({*own.names, *rated.names}))
+    return own._replace(names=names, multilabel=own.multilabel or rated.multilabel)
 
 
 def merge(ratings: list[tuple[str, ...]], label_set: LabelSet) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from affectflow.pipeline.corpora.corpus import SPLITS, Corpus
+from affectflow.pipeline.corpora.corpus import SPLITS, Corpus, Utterance
 from affectflow.pipeline.corpora.reader import Reader
 from affectflow.pipeline.errors import CorpusError, SettingsError
 
@@ -98,18 +98,26 @@ def check_labels(reader: Reader, corpus: Corpus) -> None:
         )
 
 
+def _said(corpus: Corpus, task: str) -> list[tuple[Utterance, tuple[str, ...]]]:
+    """Every rating, or else every label, with its row."""
+    return [
+        (row, label)
+        for row in corpus.utterances
+        for label in row.ratings.get(task) or filter(None, [row.labels.get(task)])
+    ]
+
+
 def _check_scale(reader: Reader, corpus: Corpus, task: str) -> None:
-    rows = (row for row in corpus.utterances if task in row.labels and row.split != "test")
-    seen = {float(row.labels[task][0]) for row in rows}
+    values = [(row.split, float(label[0])) for row, label in _said(corpus, task)]
+    seen = {value for split, value in values if split != "test"}
     if len(seen) == 1:
         raise CorpusError(
             f"Every train and dev row of {corpus.root} has the same `{task}`, so nothing can be "
             f"learnt. Label more rows, or leave it out of {reader.setting('tasks')}."
         )
     declared = reader.published_classes or task in reader.settings.continuous
-    rated = any(task in row.ratings for row in corpus.utterances)
-    only_test = any(float(u.labels.get(task, "0")[0]) % 1 for u in corpus.utterances)
-    if seen and only_test and not (declared or rated or any(value % 1 for value in seen)):
+    only_test = any(value % 1 for _, value in values) and not any(value % 1 for value in seen)
+    if seen and only_test and not declared:
         raise CorpusError(
             f"Only test rows of {corpus.root} have decimals as their `{task}`. Correct them, or "
             f"list the task in {reader.setting('continuous')}."
@@ -118,11 +126,7 @@ def _check_scale(reader: Reader, corpus: Corpus, task: str) -> None:
 
 def _check_test_shapes_nothing(reader: Reader, corpus: Corpus, task: str) -> None:
     """A model's classes, and whether it gives several at once, may not come from test labels."""
-    said = [
-        (row, label)
-        for row in corpus.utterances
-        for label in row.ratings.get(task) or filter(None, [row.labels.get(task)])
-    ]
+    said = _said(corpus, task)
     if not (seen := {label for row, label in said if row.split != "test"}):
         return
     if max(map(len, seen)) == 1 and (odd := {u.id: x for u, x in said if len(x) > 1}):

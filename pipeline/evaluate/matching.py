@@ -45,10 +45,15 @@ class Match(NamedTuple):
 def match(
     ours: Mapping[str, TaskCard], theirs: Mapping[str, LabelSet], tasks: Pairs, labels: Pairs
 ) -> dict[str, Match]:
-    """By the model's name for each task. Names match whatever their case."""
+    """By the model's name for each task. Names match whatever their case.
+
+    A task that cannot be scored is left out, unless no other can.
+    """
     check_named("--tasks", tasks, [*ours, *theirs])
     same = Synonyms(tasks)
-    paired = {a: b for a in ours for b in theirs if same[a] == same[b]}
+    links = [(a, b) for a in ours for b in theirs if same[a] == same[b]]
+    paired = dict(sorted(links, key=lambda link: link[0].casefold() != link[1].casefold()))
+    paired = {task: paired[task] for task in ours if task in paired}  # a pair beat a mere name
     if not paired:
         raise UserError(
             f"The model predicts {', '.join(ours)}, and the corpus has {', '.join(theirs)}. If two "
@@ -56,7 +61,15 @@ def match(
         )
     classes = (name for a, b in paired.items() for name in (*ours[a].names, *theirs[b].names))
     check_named("--labels", labels, list(dict.fromkeys(classes)))
-    return {a: match_task(b, ours[a], theirs[b], Synonyms(labels)) for a, b in paired.items()}
+    found, refusals = {}, []
+    for a, b in paired.items():
+        try:
+            found[a] = match_task(b, ours[a], theirs[b], Synonyms(labels))
+        except UserError as error:
+            refusals.append(error)
+    if not found:
+        raise refusals[0]
+    return found
 
 
 def match_task(name: str, ours: TaskCard, theirs: LabelSet, same: "Synonyms") -> Match:

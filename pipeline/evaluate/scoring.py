@@ -141,6 +141,8 @@ class Evaluation:
         if self.seen:
             fate = "The scores are too high" if self.request.allow_overlap else "They are left out"
             yield f"{overlap}. {fate}."
+        if left := [task for task in result.tasks if task not in self.matches]:
+            yield f"Not scored, since the corpus has no such labels: {', '.join(left)}."
         for task, found in self.matches.items():
             yield from self.about_task(task, found)
 

@@ -79,9 +79,9 @@ def gather(
         file = path if is_annotated(path) else file
         if file and is_annotated(file):
             annotated = tiers.read_tiers(file)
-            given.append(annotations.read_cues(file, annotated, speech_tiers))
             if file == path:
-                paths[len(given) - 1] = _recording_of(path, annotated.media)
+                paths[len(given)] = path = _recording_of(path, list(annotated.media))
+            given.append(annotations.read_cues(file, annotated, speech_tiers, path))
         else:
             given.append(subtitles.read_subtitles(file) if file else None)
     found, problems = Gathered(), []

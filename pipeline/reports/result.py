@@ -16,7 +16,15 @@ from affectflow.pipeline.corpora.corpus import Protocol
 from affectflow.pipeline.errors import DamagedError, UserError
 from affectflow.pipeline.extractors.card import FeatureCard
 from affectflow.pipeline.features.coverage import Masked
-from affectflow.pipeline.files import Card, Record, as_text, file_hash, write_csv, write_json
+from affectflow.pipeline.files import (
+    Card,
+    Record,
+    as_text,
+    as_typed,
+    file_hash,
+    write_csv,
+    write_json,
+)
 from affectflow.pipeline.reports.document import Score
 from affectflow.pipeline.training.card import Decisions, TaskCard
 from affectflow.pipeline.training.metrics import OF_VALUES, per_class_f1
@@ -314,11 +322,6 @@ class Result:
                 raise DamagedError(self.path) from error
         truth = kind.encode([row.labels[task] for row in rows])
         return Answers(rows, truth, np.array(predicted), np.array(probabilities))
-
-
-def as_typed(cell: str) -> str:
-    """Undo the apostrophe that guards a spreadsheet."""
-    return cell[1:] if cell.startswith("'") and as_text(cell[1:]) == cell else cell
 
 
 def results_on_disk() -> list[Result]:

@@ -86,7 +86,7 @@ class Jobs:
         self.started = True
         self.check_new_jobs()
         if Calm.active:
-            Calm.active.start()
+            Calm.active.start(self.workflow.local_exec)
         if self.workflow.local_exec:
             if sys.stderr.isatty():
                 os.environ[TERMINAL] = os.ttyname(2)

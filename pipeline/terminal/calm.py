@@ -42,13 +42,13 @@ class Calm(logging.Filter):
     def watch(self, jobs: "Jobs") -> None:
         self.jobs, self.folder = jobs, Path.cwd()
 
-    def start(self) -> None:
+    def start(self, local: bool) -> None:
         from affectflow.pipeline.terminal.stages import Stages
 
         if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
             from affectflow.pipeline.terminal.live import LiveStages
 
-            self.stages = LiveStages()
+            self.stages = LiveStages(local)
         else:
             self.stages = Stages()
 

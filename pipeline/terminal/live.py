@@ -22,7 +22,7 @@ END = f"{REPORT}end\n"
 
 
 class LiveStages(Stages):
-    def __init__(self) -> None:
+    def __init__(self, local: bool) -> None:
         """Only one process may draw, so a named pipe takes the terminal's place for the others."""
         super().__init__()
         self.bars: dict[str, State] = {}
@@ -43,7 +43,8 @@ class LiveStages(Stages):
         self.console.show_cursor()  # or a killed run would leave it hidden
         for stream in self.terminals:
             os.dup2(self.pipe, stream)
-        os.environ[TERMINAL] = str(path)
+        if local:  # a cluster's nodes cannot reach it
+            os.environ[TERMINAL] = str(path)
         self.reader = threading.Thread(target=self.read, daemon=True)
         self.reader.start()
 

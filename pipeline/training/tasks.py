@@ -261,7 +261,8 @@ class Continuous(TaskKind):
         return np.nan_to_num(self.targets(labels))[:, None].astype(float)
 
     def fitted(self, labels: np.ndarray) -> Self:
-        values = labels[self.known(labels)]
+        if not len(values := labels[self.known(labels)]):
+            return self
         found = values.mean(), values.std() or 1, values.min(), values.max()
         return replace(self, scale=Scale(*map(float, found)))
 

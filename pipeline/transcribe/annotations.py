@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from affectflow.pipeline.corpora.raters import RATER
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.transcribe.cues import Cue, spoken
 from affectflow.pipeline.transcribe.tiers import Annotated, Mark, Tier
@@ -17,10 +18,13 @@ LABELS = re.compile(
     r"|comment|note|translation|ref|word|phone|syllable)s?\d*"
 )
 WORD = re.compile(r"[^\W_]+")
+BY_RATER = re.compile(rf"(?i)(?:{RATER.pattern})[\W_]*(?:\d+|[a-z])(?![a-z])")
 SAME_SPAN = 0.8  # a label that shares this much of its time with one utterance is that one's alone
 
 
-def read_cues(path: Path, file: Annotated, named: Sequence[str]) -> tuple[list[Cue], list[str]]:
+def read_cues(
+    path: Path, file: Annotated, named: Sequence[str], recording: Path
+) -> tuple[list[Cue], list[str]]:
     """The cues, and sentences on how they were found. `named` lists the tiers of speech."""
     tiers = {tier.name: tier for tier in file.tiers}
     speech = _speech(path, tiers, named)
@@ -28,27 +32,46 @@ def read_cues(path: Path, file: Annotated, named: Sequence[str]) -> tuple[list[C
     others = [tier for tier in file.tiers if tier.name not in owners]
     said = ((owners[tier.name], mark) for tier in speech for mark in tier.marks)
     cues = [Cue(mark.start, mark.end, who, spoken(mark.text)) for who, mark in said]
-    if not speech:  # the labelled spans are the utterances
-        spans = {(m.start, m.end, tier.participant) for tier in others for m in tier.marks}
-        cues = [Cue(*span, "") for span in spans]
-    if not (cues := sorted((cue for cue in cues if cue.end > cue.start), key=lambda cue: cue[:3])):
-        raise UserError(
-            f"{path} has no annotation with both a value and a length. Check its tiers."
-        )
-    labels: list[dict[str, str]] = [{} for _ in cues]
-    columns, faults = defaultdict(list), Counter[str]()
+    cues = sorted(cue for cue in cues or _spans(others) if cue.end > cue.start)
+    if not cues:
+        raise UserError(f"{path} has no annotation with a value and a length. Check its tiers.")
+    columns, strays = defaultdict(list), Counter[str]()
+    seconds: dict[tuple[int, str], dict[str, float]] = defaultdict(dict)  # by cue and column
     for tier in others:
         owner = _owner(tier, tiers, owners)
-        columns[column := _column(tier, owner)].append(tier.name)
-        _attach(tier.marks, cues, owner, column, labels, faults)
+        columns[column := _column(tier, owner, owners)].append(tier.name)
+        for mark, shared in zip(tier.marks, _overlaps(tier.marks, cues, owner), strict=True):
+            strays[column] += not shared
+            for i, length in shared.items():
+                seconds[i, column][mark.text] = seconds[i, column].get(mark.text, 0) + length
     roles = [f"speech in {', '.join(owners)}"] * bool(owners)
     roles += [f"`{column}` in {', '.join(names)}" for column, names in columns.items()]
-    notes = [f"{path}: found {'; '.join(roles)}. To name the tiers of speech, add --tiers."]
-    notes += [f"{path}: {count:,} {fault}." for fault, count in faults.items() if count]
-    return [
-        Cue(cue.start + file.offset, cue.end + file.offset, *cue[2:4], labels=tuple(given.items()))
-        for cue, given in zip(cues, labels, strict=True)
-    ], notes
+    notes = [f"found {'; '.join(roles)}. To name the tiers of speech, add --tiers."]
+    mixed = Counter(column for (_, column), found in seconds.items() if len(found) > 1)
+    for column, count in (+strays).items():
+        notes.append(
+            f"{count:,} annotation(s) of `{column}` lie on no utterance, and are left out."
+        )
+    for column, count in mixed.items():
+        notes.append(
+            f"{count:,} utterance(s) have several values of `{column}`. The longest stays."
+        )
+    offset = next((x for place, x in file.media.items() if place.name == recording.name), 0)
+    for i, cue in enumerate(cues):
+        given = ((column, seconds.get((i, column))) for column in columns)
+        labels = ((column, max(x, key=x.__getitem__)) for column, x in given if x)
+        cues[i] = cue._replace(start=cue.start + offset, end=cue.end + offset, labels=(*labels,))
+    return cues, [f"{path}: {note}" for note in notes]
+
+
+def _spans(tiers: list[Tier]) -> list[Cue]:
+    """Where no tier has speech, each labelled span is an utterance. Near twins are one."""
+    found: dict[str, list[Cue]] = defaultdict(list)
+    for who, start, end in sorted((t.participant, *mark[:2]) for t in tiers for mark in t.marks):
+        near = (x for x in found[who][-len(tiers) :] if start < x.end)
+        if all(min(end, x.end) - start < SAME_SPAN * (max(end, x.end) - x.start) for x in near):
+            found[who].append(Cue(start, end, who, ""))
+    return [cue for cues in found.values() for cue in cues]
 
 
 def _words(name: str) -> list[str]:
@@ -96,39 +119,27 @@ def _owner(tier: Tier, tiers: dict[str, Tier], owners: dict[str, str]) -> str | 
     related = {who for name, who in owners.items() if root(name) == root(tier.name)}
     if len(related) == 1:
         return related.pop()
-    words = set(_words(tier.name))
-    named = (who for who in owners.values() if who and words.issuperset(_words(who)))
-    return tier.participant or max(named, key=len, default=None)
+    words = set(_words(BY_RATER.sub(" ", tier.name)))
+    names = ((x, who) for name, who in owners.items() for x in (who, _without(name, TEXT)))
+    named = [(len(x), who) for x, who in names if x and words.issuperset(_words(x))]
+    return max(named)[1] if named else tier.participant or None
 
 
-def _column(tier: Tier, owner: str | None) -> str:
-    name = _without(tier.name.partition("@")[0], set(_words(owner or "")))
-    return name.lower() or tier.name
+def _column(tier: Tier, owner: str | None, owners: dict[str, str]) -> str:
+    """The tier's name without its speaker's. A rater's name stays, as in `emotion rater 2`."""
+    own = " ".join([owner or "", *(name for name, who in owners.items() if who == owner)])
+    name = _without(BY_RATER.sub(" ", tier.name), set(_words(own)))
+    rater = BY_RATER.search(tier.name)
+    return f"{name.replace('@', ' ')} {rater[0] if rater else ''}".strip().lower() or tier.name
 
 
-def _attach(
-    marks: list[Mark],
-    cues: list[Cue],
-    owner: str | None,
-    column: str,
-    labels: list[dict[str, str]],
-    faults: Counter[str],
-) -> None:
-    """A mark labels the utterances with which it shares half of the shorter one's time."""
+def _overlaps(marks: list[Mark], cues: list[Cue], owner: str | None) -> Iterator[dict[int, float]]:
+    """For each mark, the seconds that it shares with each cue that it labels."""
     starts, ends = np.array([cue[:2] for cue in cues]).T
     theirs = np.array([owner in (None, cue.speaker) for cue in cues])
-    seconds: dict[int, Counter[str]] = defaultdict(Counter)
-    for start, end, text in marks:
+    for start, end, _ in marks:
         shared = np.minimum(ends, end) - np.maximum(starts, start)
         hit = theirs & (2 * shared >= np.minimum(ends - starts, end - start))
         fit = hit * shared / (np.maximum(ends, end) - np.minimum(starts, start))
         chosen = [fit.argmax()] if fit.max() >= SAME_SPAN else np.flatnonzero(hit)
-        for i in chosen:
-            seconds[int(i)][text] += shared[i]
-        faults[
-            f"annotation(s) of `{column}` lie on no utterance, and are left out"
-        ] += not hit.any()
-    for i, found in seconds.items():
-        several = len({*found, labels[i].get(column)} - {None}) > 1
-        faults[f"utterance(s) have several values of `{column}`, and keep the longest"] += several
-        labels[i].setdefault(column, found.most_common(1)[0][0])
+        yield {int(i): shared[i] for i in chosen}

@@ -28,8 +28,7 @@ class Tier(NamedTuple):
 
 class Annotated(NamedTuple):
     tiers: list[Tier]
-    media: list[Path] = []  # where the recordings that it links may be
-    offset: float = 0  # the place in the first of them that is the file's time 0
+    media: dict[Path, float] = {}  # where its recordings may be, each with the time of its 0
 
 
 def read_tiers(path: Path) -> Annotated:
@@ -40,7 +39,7 @@ def read_tiers(path: Path) -> Annotated:
     except OSError as error:
         raise UserError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
     except Exception as error:  # both libraries raise plain ones
-        program = "ELAN" if elan else "Praat, as a text file"
+        program = "ELAN" if elan else "Praat, as a text file in UTF-8"
         raise UserError(f"{path} cannot be read ({error}). Save it again in {program}.") from None
 
     def tidy(tier: Tier) -> Tier:
@@ -64,18 +63,17 @@ def _elan(path: Path) -> Annotated:
 
     path.stat()  # pympi would not say why it cannot open the file
     file = Eaf(str(path), suppress_version_warning=True)
-    linked = file.media_descriptors
-    offset = float(linked[0].get("TIME_ORIGIN") or 0) / 1000 if linked else 0
     tiers = []
     for name, (_, _, attributes, _) in file.tiers.items():
         kind = file.linguistic_types.get(attributes.get("LINGUISTIC_TYPE_REF"), {})
         about = attributes.get("PARTICIPANT") or "", attributes.get("PARENT_REF") or ""
         tiers.append(Tier(name, _marks(file, name), *about, "CONTROLLED_VOCABULARY_REF" in kind))
-    urls = [
-        unquote(x.get(key) or "") for x in linked for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL")
-    ]
-    places = (x for url in urls for x in (url.removeprefix("file://"), PureWindowsPath(url).name))
-    return Annotated(tiers, [path.parent / place for place in places if place], offset)
+    media = {}
+    for linked in file.media_descriptors:
+        for url in (unquote(linked.get(key) or "") for key in ("RELATIVE_MEDIA_URL", "MEDIA_URL")):
+            for place in filter(None, (url.removeprefix("file://"), PureWindowsPath(url).name)):
+                media[path.parent / place] = float(linked.get("TIME_ORIGIN") or 0) / 1000
+    return Annotated(tiers, media)
 
 
 def _marks(file: Any, tier: str) -> list[Mark]:

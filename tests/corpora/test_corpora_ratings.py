@@ -129,6 +129,23 @@ def test_numbers_become_a_mean_and_several_labels_a_majority_each():
     assert labels(corpus) == ["x|y", ""]
 
 
+def test_a_sample_that_is_rated_twice_costs_no_other_row_its_label():
+    save("id,emotion\n1,sad\n1,sad", "single.csv")
+    corpus = read("id,text,emotion", "1,a,joy", "2,b,calm", "3,c,joy", ratings="single.csv")
+    assert labels(corpus) == ["sad", "calm", "joy"]
+    assert corpus.tasks["emotion"].names == ("calm", "joy", "sad")
+    lines = [f"This is the long sentence number {i},P,joy" for i in range(9)]
+    corpus = read("text,rater,emotion", *lines, lines[0].replace(",P,", ",Q,"))
+    assert [len(u.ratings["emotion"]) for u in corpus.utterances] == [2] + [1] * 8
+
+
+def test_raters_fill_an_empty_column_and_one_scale_keeps_the_other_dimensions():
+    assert labels(read("text,emotion,emotion_r1,emotion_r2", "a,,x,x", "b,,y,")) == ["x", "y"]
+    corpus = read("text,valence,arousal", "a,1,0.5", "b,2,0.7", continuous=["valence"])
+    assert corpus.tasks == {"valence": SCALE, "arousal": SCALE}
+    assert labels(read("text,emotion", "a,'+", "b,'++")) == ["+", "++"]
+
+
 def test_a_raters_second_yeah_is_the_second_one():
     said = [("Yeah.", "a"), ("No.", "b"), ("Yeah.", "b")]
     lines = (f"d,{text},{rater},{x}" for rater in "PQ" for text, x in said)

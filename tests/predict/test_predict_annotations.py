@@ -93,6 +93,29 @@ def test_dependent_tiers_belong_to_their_roots_participant(talk):
     ]
 
 
+def test_raters_keep_their_own_columns(talk):
+    tiers = {"A": [(0, 1, "Hi")], "B": [(2, 3, "No")], "emotion@R3": [(0, 1, "sad")]}
+    tiers |= {f"Coder {who} emotion": [(0, 1, "joy"), (2, 3, who)] for who in "AB"}
+    first, second = (row[4] for row in read(write_elan(talk.with_suffix(".eaf"), tiers))[0])
+    assert list(first) == ["emotion r3", "emotion coder a", "emotion coder b"]
+    assert second == {"emotion coder a": ("A",), "emotion coder b": ("B",)}
+    write_elan(talk.with_suffix(".eaf"), {"valence": [(0, 2, "4")], "arousal": [(0.02, 1.99, "1")]})
+    assert read(talk.with_suffix(".eaf"))[0] == [
+        ("", "", 0, 2, {"valence": ("4",), "arousal": ("1",)})
+    ]
+
+
+def test_times_follow_the_recording_that_is_used(talk):
+    file = Eaf(
+        str(write_elan(path := talk.with_name("coded.eaf"), {"Ann": [(0, 1, "Hi")]}, "talk.wav"))
+    )
+    miniatures.write_clip(talk.with_name("late.mp4"), "happy", 0, seconds=2)
+    file.add_linked_file("late.mp4", mimetype="video/mp4", time_origin=500)
+    file.to_file(str(path))
+    assert read(path)[0][0][2:4] == (0.5, 1.5)
+    assert read(talk, subtitles=[path])[0][0][2:4] == (0, 1)
+
+
 def test_tiers_names_the_speech_and_labels_alone_are_utterances(talk):
     tiers = {"Ann": [(0, 1, "Hi")], "stance": [(0, 1, "warm")]}
     file = write_praat(talk.with_suffix(".TextGrid"), tiers)

@@ -122,6 +122,14 @@ def test_merged_classes_add_up_and_an_unshared_one_is_never_chosen():
     assert decided.probabilities[0] == pytest.approx([0.6, 0.4])
 
 
+def test_a_pair_of_tasks_beats_a_name_and_one_task_may_be_left_out():
+    theirs = dict.fromkeys(["feeling", "emotion", "intent"], LabelSet(("a", "b")))
+    found = match(
+        {"emotion": card("a", "b"), "intent": card("x", "y")}, theirs, [("emotion", "feeling")], []
+    )
+    assert {task: x.theirs for task, x in found.items()} == {"emotion": "feeling"}
+
+
 @pytest.mark.parametrize(
     ("theirs", "tasks", "labels", "message"),
     [

@@ -254,13 +254,15 @@ def _describe(reader: Reader, release: Release, corpus: Corpus) -> None:
     count, size = sum("emotion" in u.labels for u in corpus.utterances), SIZES[settings.label_set]
     whole = count == size and len(release.evaluations) == DIALOGUES
     shared_speakers = not settings.dev.startswith("session")
+    classes = "emotion" in (settings.tasks or ["emotion"])
     corpus.protocol = Protocol(
         tables=corpus.protocol.tables,
-        comparable=whole and settings.label_set == "conventional" and shared_speakers,
+        comparable=whole and classes and settings.label_set == "conventional" and shared_speakers,
         **settings.model_dump(include={"label_set", "dev", "other_turns"}),
     )
     corpus.caveats.append(
-        f"Label set: {settings.label_set}. Test is Session 5. Dev: {settings.dev}"
+        (f"Label set: {settings.label_set}." if classes else "Every rated utterance is used.")
+        + f" Test is Session 5. Dev: {settings.dev}"
         + (", whose speakers are also in train." if shared_speakers else ".")
     )
     if settings.other_turns == "context":

@@ -68,8 +68,7 @@ class UtteranceTable(Reader):
         refuse_settings(self, ["max_archive_gb"], f"{path} is not an archive")
         settings = self.settings
         named = [*settings.continuous, *settings.raters, *settings.soft]
-        offered = settings.tasks or list(dict.fromkeys([*DEFAULT_TASKS, *named]))
-        wanted = [*offered, *(() if settings.tasks else DIMENSIONS)]
+        wanted = settings.tasks or list(dict.fromkeys([*DEFAULT_TASKS, *DIMENSIONS, *named]))
         optional = (*wanted, *COLUMNS, "split", "group", "rater")
         table = read_table(
             path, (), optional, settings.columns, settings.sheets, typed_by_hand=True, labels=wanted
@@ -91,9 +90,10 @@ class UtteranceTable(Reader):
         if settings.ratings:
             ids = [row.id for row in rows]
             rated = raters.read_file(path.parent / settings.ratings, table, ids, wanted)
-        tasks = self._tasks(table, rated, rows, offered) or self._tasks(
-            table, rated, rows, DIMENSIONS
-        )
+        tasks = self._tasks(table, rated, rows, settings.tasks or DEFAULT_TASKS)
+        if not settings.tasks:
+            more = dict.fromkeys([*(() if tasks else DIMENSIONS), *named])
+            tasks |= self._tasks(table, rated, rows, [x for x in more if x not in tasks])
         if not tasks:
             raise CorpusError(
                 f"{path} has no labels in a column `emotion` or `intent`. Its other columns are "
@@ -129,7 +129,11 @@ class UtteranceTable(Reader):
         found: dict[str, LabelSet] = {}
         own, settings = raters.Rated(table, range(len(rows))), self.settings
         for task in names:
-            sources = (raters.of_task(x, task, settings.raters) for x in (rated, own) if x)
+            sources = (
+                raters.of_task(x, task, settings.raters, task in settings.soft)
+                for x in (rated, own)
+                if x
+            )
             if not (source := next(filter(None, sources), None)):
                 if settings.tasks:
                     raise CorpusError(
@@ -142,6 +146,7 @@ class UtteranceTable(Reader):
                     found |= read_labels(self, table, rows, {task: None})
                 else:
                     found[task] = raters.read_ratings(self, source, rows, task)
+                    found[task] = raters.fill_unrated(self, table, rows, task, found[task])
         return found
 
     def _table(self) -> Path | None:
