@@ -13,8 +13,18 @@ ENGLISH = re.compile(
 )
 
 
-def check_language(texts: Sequence[str], language: str) -> None:
-    sample = " ".join(texts[:: max(1, len(texts) // 1000)]).lower()
+def sample_of(texts: Sequence[str]) -> str:
+    return " ".join(texts[:: max(1, len(texts) // 1000)]).lower()
+
+
+def language_of(texts: Sequence[str]) -> str | None:
+    """Of the two that can be told here."""
+    fitting = (x for x in ("en", "zh") if not is_foreign(texts, x))
+    return next(fitting, None) if any(map(str.isalpha, sample_of(texts))) else None
+
+
+def is_foreign(texts: Sequence[str], language: str) -> bool:
+    sample = sample_of(texts)
     letters = sum(map(str.isalpha, sample))
     if language == "zh":
         foreign = len(HAN.findall(sample)) < 0.1 * letters
@@ -25,7 +35,13 @@ def check_language(texts: Sequence[str], language: str) -> None:
         foreign = rare or len(LATIN.findall(sample)) < 0.5 * letters
     else:
         foreign = False
-    if foreign:
+    return foreign
+
+
+def check_language(texts: Sequence[str], language: str) -> None:
+    if is_foreign(texts, language):
+        sample = sample_of(texts)
+        letters = sum(map(str.isalpha, sample))
         better = "zh" if len(HAN.findall(sample)) > 0.5 * letters else "multilingual"
         raise SettingsError(
             f"`language` is {language}, but the text is in another language (first: "

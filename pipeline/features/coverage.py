@@ -25,6 +25,15 @@ class Masked:
     file: str | None
 
 
+class Cause(Record):
+    """One reason why utterances of a split lack a modality."""
+
+    reason: str
+    split: str  # empty in cross-validation
+    count: int
+    first: list[str]  # ids
+
+
 class Listing(Record):
     """What the corpus says of one modality."""
 
@@ -44,6 +53,16 @@ class Listing(Record):
         named = [id_ for id_, file in self.files.items() if file] or self.files
         check_share(self.modality, {i: self.splits.get(i, "") for i in named}, faults, limit)
         return found
+
+    def causes(self, masked: list[Masked]) -> list[Cause]:
+        ids: dict[tuple[str, str], list[str]] = {}
+        for row in masked:
+            reason = "its file cannot be read" if row.unreadable else row.reason
+            ids.setdefault((reason, self.splits.get(row.id, "")), []).append(row.id)
+        return [
+            Cause(reason=reason, split=split, count=len(found), first=found[:5])
+            for (reason, split), found in sorted(ids.items())
+        ]
 
     def caveats(self, masked: list[Masked], scored: Sequence[str]) -> list[str]:
         """On files that cannot be read, and on a scored split that lacks far more than train."""

@@ -7,11 +7,14 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.predict import destinations
 from affectflow.pipeline.transcribe import DEFAULT_WHISPER
+
+if TYPE_CHECKING:
+    from affectflow.pipeline.predict.inputs import Hints
 
 MODEL_DIR = "a trained model, such as results/meld_odpfa/seed0"
 
@@ -29,7 +32,7 @@ def add(commands: Any) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="write .csv, .json, .srt, .vtt or .html; repeatable; {name} makes one per recording",
+        help=".csv, .xlsx, .json, .srt, .vtt or .html; repeatable; {name} makes one per recording",
     )
     _add_speech_options(sub)
     sub.add_argument(
@@ -113,6 +116,14 @@ def _add_speech_options(sub: argparse.ArgumentParser) -> None:
         help="SRT, WebVTT, ELAN or Praat: a file for each recording, or a folder of namesakes",
     )
     sub.add_argument(
+        "--speakers",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="FILE.rttm",
+        help="who speaks when, from any diariser",
+    )
+    sub.add_argument(
         "--tiers",
         nargs="+",
         default=[],
@@ -145,7 +156,7 @@ def predict(args: argparse.Namespace) -> None:
 
     def check(path: Path) -> None:
         destinations.refuse_raw(path)
-        destinations.check_file(path, args.force, [*args.inputs, *args.subtitles])
+        destinations.check_file(path, args.force, [*args.inputs, *args.subtitles, *args.speakers])
 
     for path in args.output:
         if path.suffix.lower() not in outputs.SUFFIXES:
@@ -168,24 +179,19 @@ def predict(args: argparse.Namespace) -> None:
     )
     whisper = Whisper(args.whisper, args.language, model.runtime, model.fork)
     with model.runtime.borrowing():
-        found = gather(
-            args.inputs,
-            args.subtitles,
-            whisper.transcribe,
-            model.folder.imported,
-            args.audio_track,
-            args.tiers,
-        )
+        found = gather(args.inputs, _hints(args), whisper.transcribe, model.folder.imported)
     del whisper  # its memory is free for the extractors
     files = outputs.plan(args.output, found.rows)
     for path, _ in files:
         check(path)
 
     predictions = model.predict_utterances(found.rows, found.features, found.people)
-    notes = model.caveats + found.notes + remarks(predictions)
+    caveats = model.misfit(row.text for row in found.rows) + model.caveats
+    notes = caveats + found.notes + remarks(predictions)
     labelled = outputs.Predictions(
-        str(args.model), model.runtime.precision, model.tasks, predictions, notes
+        str(args.model), model.runtime.precision, model.tasks, predictions, notes, caveats
     )
+    labelled.calibrated = model.calibrated
     for path, dialogue in files:
         outputs.write(path, dialogue, labelled)
     _print_notes(map(outputs.one_line, notes))
@@ -218,14 +224,7 @@ def transcribe(args: argparse.Namespace) -> None:
 
         return Whisper(args.whisper, args.language, runtime_for(args.device, args.threads), True)
 
-    found = gather(
-        args.inputs,
-        args.subtitles,
-        lambda *given: whisper().transcribe(*given),
-        (),
-        args.audio_track,
-        args.tiers,
-    )
+    found = gather(args.inputs, _hints(args), lambda *given: whisper().transcribe(*given))
     write_transcript(args.output, found.rows)
     _print_notes(map(one_line, found.notes))
     advice = "" if any(row.labels for row in found.rows) else " Label them in `emotion`."
@@ -263,6 +262,12 @@ def import_features(args: argparse.Namespace) -> None:
     from affectflow.pipeline.predict.outputs import one_line
 
     print("\n".join(map(one_line, import_features(args.pickle, args.name, args.fine_tuned))))
+
+
+def _hints(args: argparse.Namespace) -> "Hints":
+    from affectflow.pipeline.predict.inputs import Hints
+
+    return Hints(args.subtitles, args.speakers, args.tiers, args.audio_track, args.language)
 
 
 def _print_notes(notes: Iterable[str]) -> None:

@@ -18,10 +18,23 @@ from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.items import Clip, Missing
 from affectflow.pipeline.media.track import Kind, Unreadable, open_track
 from affectflow.pipeline.transcribe import annotations, subtitles, tiers
-from affectflow.pipeline.transcribe.cues import Cue
-from affectflow.pipeline.transcribe.tracks import Choice, choose_tracks
+from affectflow.pipeline.transcribe.cues import Cue, Source
+from affectflow.pipeline.transcribe.diarisation import read_turns, speaker_of
+from affectflow.pipeline.transcribe.pairing import pair
+from affectflow.pipeline.transcribe.tracks import Choice, choose_sources
 
-Transcribe = Callable[[str, float, Sequence[int | None]], list[Cue]]  # path, length, tracks
+# From a path, its sources and a diariser's turns, to cues and notes
+Transcribe = Callable[[str, Sequence[Source], Sequence[Cue]], tuple[list[Cue], list[str]]]
+
+
+class Hints(NamedTuple):
+    """What a user knows about recordings."""
+
+    subtitles: Sequence[Path] = ()
+    speakers: Sequence[Path] = ()  # RTTM files
+    tiers: Sequence[str] = ()  # those of speech
+    audio_track: int | None = None
+    language: str | None = None
 
 
 @dataclass
@@ -47,64 +60,72 @@ def is_annotated(path: Path) -> bool:
 
 
 def gather(
-    paths: Sequence[Path],
-    subtitle_paths: Sequence[Path],
-    transcribe: Transcribe,
-    imported: Sequence[str] = (),
-    audio_track: int | None = None,
-    speech_tiers: Sequence[str] = (),
+    paths: Sequence[Path], hints: Hints, transcribe: Transcribe, imported: Sequence[str] = ()
 ) -> Gathered:
     """`imported` names the modalities to read from features/*.npz beside a table.
 
     A recording that gives no utterance is skipped with a note, unless none gives any.
     """
+    if not paths:
+        raise UserError("Name at least one recording.")
     for path in paths:
         if not path.is_file():
             raise UserError(f"{path} is not a file. Name recordings, or a table of utterances.")
         if path.suffix.lower() in subtitles.SUFFIXES:
             raise UserError(f"{path} holds subtitles. Name the recording, and add --subtitles.")
     if any(map(is_table, paths)):
-        if len(paths) > 1 or subtitle_paths:
-            raise UserError("A table lists its own utterances. Give it alone, without subtitles.")
-        if audio_track is not None:
-            raise UserError("A table names its sound tracks itself, in a column `audio_track`.")
-        files = {m: paths[0].parent / "features" / f"{m}.npz" for m in imported}
-        features = {m: dict(read_features(file)) for m, file in files.items() if file.is_file()}
-        found = Gathered(features=features)
-        found.rows = read_rows(paths[0], found.notes, found.people)
-        return found
+        return _from_table(paths, hints, imported)
 
-    given: list[tuple[list[Cue], list[str]] | None] = []
-    for path, file in zip(paths := list(paths), _pair(paths, subtitle_paths), strict=True):
-        file = path if is_annotated(path) else file
-        if file and is_annotated(file):
-            annotated = tiers.read_tiers(file)
-            if file == path:
-                paths[len(given)] = path = _recording_of(path, list(annotated.media))
-            given.append(annotations.read_cues(file, annotated, speech_tiers, path))
-        else:
-            given.append(subtitles.read_subtitles(file) if file else None)
     found, problems = Gathered(), []
-    for path, name, read in zip(paths, _names(paths), given, strict=True):
+    files = pair(paths, hints.subtitles, hints.language, found.notes)
+    paths, given = zip(*(_read(*x, hints) for x in zip(paths, files, strict=True)), strict=True)
+    diarised = read_turns(hints.speakers, paths)
+    for path, name, read, turns in zip(paths, _names(paths), given, diarised, strict=True):
         recording = read_header(path)
         if len(recording.missing) == 2:
             problems.append(f"{path} cannot be read: {recording.missing['audio'].reason}.")
             continue
-        choice = _choose(recording, audio_track)
+        choice = _choose(recording, hints.audio_track)
         try:
-            cues, notes = read or (_transcribe(recording, transcribe, choice), [])
+            cues, notes = read or _transcribe(recording, transcribe, choice, turns)
         except Unreadable as error:
             why = error.missing.reason
             problem = f"{path} cannot be transcribed: {why}. Give --subtitles or a table."
             problems.append(" ".join([problem, *choice.notes]))
             continue
+        cues = [cue._replace(speaker=cue.speaker or speaker_of(cue, turns)) for cue in cues]
+        if hints.speakers and (count := sum(not cue.speaker for cue in cues)):
+            notes = [*notes, f"{path}: --speakers has no turn for {count:,} utterance(s)."]
         found.rows += _rows(recording, name, list(map(choice.place, cues)))
         found.notes += choice.notes
         found.notes += [*notes, *(f"{path}: {why.reason}." for why in recording.missing.values())]
     if not found.rows:
-        raise UserError(" ".join(problems) or "Name at least one recording.")
+        raise UserError(" ".join(problems))
     found.notes += [f"Skipped: {problem}" for problem in problems]
     return found
+
+
+def _from_table(paths: Sequence[Path], hints: Hints, imported: Sequence[str]) -> Gathered:
+    if len(paths) > 1 or hints.subtitles or hints.speakers:
+        raise UserError("A table lists its own utterances. Give it alone, without subtitles.")
+    if hints.audio_track is not None:
+        raise UserError("A table names its sound tracks itself, in a column `audio_track`.")
+    files = {m: paths[0].parent / "features" / f"{m}.npz" for m in imported}
+    found = Gathered(features={m: dict(read_features(x)) for m, x in files.items() if x.is_file()})
+    found.rows = read_rows(paths[0], found.notes, found.people)
+    return found
+
+
+def _read(
+    path: Path, file: Path | None, hints: Hints
+) -> tuple[Path, tuple[list[Cue], list[str]] | None]:
+    """The recording, with the cues and notes that a file gives for it."""
+    file = path if is_annotated(path) else file
+    if not (file and is_annotated(file)):
+        return path, subtitles.read_subtitles(file) if file else None
+    annotated = tiers.read_tiers(file)
+    path = _recording_of(path, list(annotated.media)) if file == path else path
+    return path, annotations.read_cues(file, annotated, hints.tiers, path)
 
 
 def _recording_of(path: Path, linked: list[Path]) -> Path:
@@ -146,9 +167,9 @@ def read_header(path: Path) -> Recording:
 
 def _choose(recording: Recording, asked: int | None) -> Choice:
     if "audio" in recording.missing:
-        return Choice([None], [], {})
+        return Choice([Source()], [], {})
     try:
-        return choose_tracks(str(recording.path), asked)
+        return choose_sources(str(recording.path), asked)
     except Unreadable as error:
         raise UserError(
             f"Sound track {asked} of {recording.path} cannot be read: {error.missing.reason}. "
@@ -156,33 +177,17 @@ def _choose(recording: Recording, asked: int | None) -> Choice:
         ) from None
 
 
-def _transcribe(recording: Recording, transcribe: Transcribe, choice: Choice) -> list[Cue]:
+def _transcribe(
+    recording: Recording, transcribe: Transcribe, choice: Choice, turns: Sequence[Cue]
+) -> tuple[list[Cue], list[str]]:
     if "audio" in recording.missing:
         raise Unreadable(recording.missing["audio"])
-    if not (cues := transcribe(str(recording.path), recording.seconds, choice.tracks)):
+    cues, notes = transcribe(str(recording.path), choice.sources, turns)
+    if not (own := [cue for cue in cues if not choice.is_echo(cue)]):
         raise Unreadable(Missing("no speech was heard"))
-    return cues
-
-
-def _pair(recordings: Sequence[Path], given: Sequence[Path]) -> Sequence[Path | None]:
-    """Each recording's subtitles: by position, or by name within one folder."""
-    if len(given) == 1 and given[0].is_dir():
-        files = {(x.stem, x.suffix.lower()): x for x in given[0].iterdir() if x.is_file()}
-        suffixes = (*subtitles.SUFFIXES, *tiers.SUFFIXES)
-        options = ((files.get((r.stem, suffix)) for suffix in suffixes) for r in recordings)
-        found = [next(filter(None, option), None) for option in options]
-        if not any(found):
-            raise UserError(
-                f"{given[0]} has no subtitles named after a recording, such as "
-                f"{recordings[0].stem}.srt. Rename them, or name each file."
-            )
-        return found
-    if given and len(given) != len(recordings):
-        raise UserError(
-            f"There are {len(recordings)} recording(s) and {len(given)} subtitle file(s). Give "
-            "one for each, in the same order, or a folder in which they have the same names."
-        )
-    return given or [None] * len(recordings)
+    if count := len(cues) - len(own):
+        notes.append(f"{recording.path}: {count:,} echo(es) in another microphone are left out.")
+    return own, notes
 
 
 def _names(paths: Sequence[Path]) -> list[str]:
@@ -202,7 +207,8 @@ def _rows(recording: Recording, name: str, cues: list[Cue]) -> list[Utterance]:
     rows = []
     for number, cue in enumerate(cues, 1):
         clip = Clip(str(recording.path), cue.start, cue.end)
-        audio = None if "audio" in recording.missing else clip._replace(track=cue.track)
+        heard = clip._replace(**(cue.source or Source())._asdict())
+        audio = None if "audio" in recording.missing else heard
         video = None if "video" in recording.missing else clip
         id_ = f"{name}-{number}"
         row = Utterance(id_, "test", name, name, cue.speaker, cue.text, audio, video)

@@ -2,24 +2,26 @@
 
 import html
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from itertools import groupby, starmap
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from itertools import chain, groupby, starmap
 from pathlib import Path
 from typing import Any
 
-import pysubs2
+from pysubs2.time import ms_to_times
 
 from affectflow.pipeline.corpora.corpus import Utterance
 from affectflow.pipeline.corpora.readers.utterances import COLUMNS
 from affectflow.pipeline.corpora.table import header_key
 from affectflow.pipeline.errors import UserError
-from affectflow.pipeline.files import as_text, write_csv, write_json, write_text
+from affectflow.pipeline.files import as_text, replacing, write_csv, write_json, write_text
 from affectflow.pipeline.predict.answers import Answer, Prediction
 from affectflow.pipeline.predict.destinations import relative
+from affectflow.pipeline.transcribe.captions import MARKUP
 
 FORMAT = 1
-SUFFIXES = (".csv", ".json", ".srt", ".vtt", ".html")
+SUFFIXES = (".csv", ".xlsx", ".json", ".srt", ".vtt", ".html")
+CAVEAT_SECONDS = 10
 EACH = "{name}"  # in an output's path: one file per recording or dialogue
 
 
@@ -32,6 +34,8 @@ class Predictions:
     tasks: dict[str, list[str]]
     predictions: list[Prediction]
     notes: list[str]
+    caveats: list[str] = field(default_factory=list)  # those notes that are about the model
+    calibrated: bool = True
 
     def dialogues(self) -> list[tuple[str, list[Prediction]]]:
         return [
@@ -75,9 +79,11 @@ def write(path: Path, dialogue: str | None, labelled: Predictions) -> None:
         rows = [p for p in labelled.predictions if p.dialogue == dialogue]
         labelled = replace(labelled, predictions=rows)
     match path.suffix.lower():
-        case ".csv":
-            records = [_record(prediction) for prediction in labelled.predictions]
-            write_csv(path, list(records[0]), (list(record.values()) for record in records))
+        case ".csv" | ".xlsx" as suffix:
+            caveats = {"caveats": " ".join(labelled.caveats)}
+            records = [_record(prediction) | caveats for prediction in labelled.predictions]
+            cells = (list(record.values()) for record in records)
+            (write_csv if suffix == ".csv" else _write_workbook)(path, list(records[0]), cells)
         case ".json":
             write_json(path, {"format": FORMAT, **asdict(labelled)})
         case ".html":
@@ -85,7 +91,7 @@ def write(path: Path, dialogue: str | None, labelled: Predictions) -> None:
 
             write_text(path, render(labelled, path))
         case suffix:
-            write_text(path, _subtitles(labelled.predictions, suffix[1:]))
+            write_text(path, _subtitles(labelled, suffix[1:]))
 
 
 def _record(p: Prediction) -> dict[str, Any]:
@@ -100,19 +106,60 @@ def _record(p: Prediction) -> dict[str, Any]:
     return record | {"modalities": "|".join(p.used)}
 
 
-def _subtitles(predictions: list[Prediction], kind: str) -> str:
-    file = pysubs2.SSAFile()
-    for p in predictions:
+def _write_workbook(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("predictions")
+    sheet.freeze_panes = "A2"
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, str):
+            value = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(" ", value))
+            value.data_type = "s"  # never a formula
+        return value
+
+    for row in chain([header], rows):
+        sheet.append(list(map(cell, row)))
+    with replacing(path) as draft:
+        book.save(draft)
+
+
+def _subtitles(labelled: Predictions, kind: str) -> str:
+    """SRT has no comments, so there the caveats are a last cue, in brackets like the labels."""
+    vtt, cues = kind == "vtt", []
+    for p in sorted(labelled.predictions, key=lambda p: (p.start or 0, p.end or 0)):
         text = f"{one_line(p.text)} [{', '.join(starmap(brief, p.answers.items()))}]".strip()
-        if kind == "vtt":
+        if vtt:
             text = html.escape(text, quote=False)
         if name := one_line(p.speaker):
-            text = f"<v {html.escape(name, False)}>{text}" if kind == "vtt" else f"{name}: {text}"
-        file.append(
-            pysubs2.SSAEvent(round(1000 * (p.start or 0)), round(1000 * (p.end or 0)), text)
+            text = f"<v {html.escape(name, False)}>{text}" if vtt else f"{name}: {text}"
+        cues.append((p.start or 0, p.end or 0, text))
+    head, caveats = "WEBVTT\n\n" * vtt, one_line(" ".join(labelled.caveats)).replace("-->", "→")
+    if caveats and vtt:
+        head += f"NOTE {caveats}\n\n"
+    elif caveats:
+        last = max(end for _, end, _ in cues)
+        cues.append((last, last + CAVEAT_SECONDS, f"[{caveats.replace(']', ')')}]"))
+
+    def stamp(seconds: float) -> str:
+        return "{:02}:{:02}:{:02}{point}{:03}".format(
+            *ms_to_times(round(1000 * seconds)), point=",."[vtt]
         )
-    file.sort()
-    return file.to_string(kind)
+
+    # Nor can SRT escape a tag, so a space of no width breaks one.
+    cues = (
+        cues
+        if vtt
+        else [
+            (a, b, MARKUP.sub(lambda x: f"{x[0][0]}\u200b{x[0][1:]}", text)) for a, b, text in cues
+        ]
+    )
+    blocks = (
+        f"{i}\n{stamp(a)} --> {stamp(b)}\n{text}\n\n" for i, (a, b, text) in enumerate(cues, 1)
+    )
+    return head + "".join(blocks)
 
 
 def write_transcript(path: Path, rows: Sequence[Utterance]) -> None:
@@ -131,10 +178,11 @@ def write_transcript(path: Path, rows: Sequence[Utterance]) -> None:
         media = ("", file) if u.video else (file, "")
         labels = ("|".join(u.labels.get(task, ())) for task in tasks)
         records.append((u.id, u.dialogue, u.speaker, u.text, *media, clip.start, clip.end, *labels))
-    tracks = [u.audio.track if u.audio else None for u in rows]
-    if any(track is not None for track in tracks):
-        header.append("audio_track")
-        records = [(*record, track) for record, track in zip(records, tracks, strict=True)]
+    for column, field_name in (("audio_track", "track"), ("channel", "channel")):
+        given = [getattr(u.audio, field_name, None) for u in rows]
+        if any(number is not None for number in given):
+            header.append(column)
+            records = [(*record, number) for record, number in zip(records, given, strict=True)]
     write_csv(path, header, records)
 
 

@@ -20,6 +20,7 @@ from affectflow.pipeline.corpora.corpus import Columns, Utterance
 from affectflow.pipeline.corpora.reader import CorpusSettings
 from affectflow.pipeline.corpora.readers.utterances import IMAGES
 from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.extractors.language import is_foreign
 from affectflow.pipeline.features.centred import Centred, People
 from affectflow.pipeline.features.dataset import Dataset, Features, check_dimension
 from affectflow.pipeline.features.joined import by_modality
@@ -29,7 +30,8 @@ from affectflow.pipeline.items import Item, Missing, Value
 from affectflow.pipeline.predict.answers import Answer, Prediction
 from affectflow.pipeline.predict.extraction import Extraction, Rows
 from affectflow.pipeline.predict.folder import ModelFolder
-from affectflow.pipeline.predict.inputs import check_turns, gather
+from affectflow.pipeline.predict.inputs import Hints, check_turns, gather
+from affectflow.pipeline.training.calibration import TEMPERATURES
 from affectflow.pipeline.training.card import ModelCard, TaskCard
 from affectflow.pipeline.training.model import TrainedModel
 from affectflow.pipeline.training.tasks import Classes
@@ -111,6 +113,22 @@ class Predictor:
         """What was said beside the model's scores about the data that trained and tested it."""
         return [f"About the model's corpus: {caveat}" for caveat in self.folder.card.caveats or ()]
 
+    @property
+    def calibrated(self) -> bool:
+        """False if dev asked for a temperature beyond those that are tried."""
+        found = (task.temperature or 1 for task in self.folder.card.tasks.values())
+        return all(TEMPERATURES[0] < temperature < TEMPERATURES[-1] for temperature in found)
+
+    def misfit(self, texts: Iterable[str]) -> list[str]:
+        """A caveat, if the text is clearly not in the language that the model has read."""
+        language = self.folder.card.language
+        if "text" in self.modalities and language and is_foreign(list(texts), language):
+            return [
+                f"The model was trained on text in `{language}`, and this text is in another "
+                "language. Do not trust its labels."
+            ]
+        return []
+
     def _warn(self, notes: Sequence[str] = ()) -> None:
         """The caveats come with the first call alone."""
         unsaid, self._unsaid = self._unsaid, []
@@ -126,28 +144,23 @@ class Predictor:
         language: str | None = None,
         audio_track: int | None = None,
         tiers: Sequence[str] = (),
+        speakers: File | Sequence[File] = (),
     ) -> list[Prediction]:
         """Label recordings or a table, as `affectflow predict` does. Its notes become warnings."""
         transcribe = self._whispers.setdefault(
             (whisper, language), Whisper(whisper, language, self.runtime, self.fork)
         ).transcribe
         with self.runtime.borrowing():
-            found = gather(
-                _paths(source),
-                _paths(subtitles),
-                transcribe,
-                self.folder.imported,
-                audio_track,
-                tiers,
-            )
-        self._warn(found.notes)
+            hints = Hints(_paths(subtitles), _paths(speakers), tiers, audio_track, language)
+            found = gather(_paths(source), hints, transcribe, self.folder.imported)
+        self._warn([*self.misfit(row.text for row in found.rows), *found.notes])
         return self.predict_utterances(found.rows, found.features, found.people)
 
     def predict_text(self, turns: str | Iterable[str | tuple[str, str]]) -> list[Prediction]:
         """Label one dialogue. Each turn is its text, or a pair of speaker and text."""
-        self._warn()
         given = [turns] if isinstance(turns, str) else turns
-        pairs = (("", turn) if isinstance(turn, str) else turn for turn in given)
+        pairs = [("", turn) if isinstance(turn, str) else turn for turn in given]
+        self._warn(self.misfit(text for _, text in pairs))
         return self.predict_utterances(
             Utterance(str(i), "test", "text", "text", speaker, text.strip())
             for i, (speaker, text) in enumerate(pairs, 1)

@@ -1,10 +1,12 @@
 """A study as data. Every format is rendered from this, and the report reads it back as JSON."""
 
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from affectflow.pipeline.files import Record
+from affectflow.pipeline.settings.studies import Bootstrap
 from affectflow.pipeline.settings.tables import Reference
 
 
@@ -126,6 +128,7 @@ class Panel(Record):
     y_label: str
     series: list[Series]
     ticks: list[str] = []  # names for x = 0, 1, …
+    limits: tuple[float, float] | None = None  # that no score can pass
 
 
 class Document(Record):
@@ -146,6 +149,13 @@ class Document(Record):
     @property
     def warning(self) -> str:
         return " ".join(self.caveats)
+
+
+class Layout(Record):
+    """A corpus's settings for the report."""
+
+    order: list[str]  # of its models
+    bootstrap: Bootstrap
 
 
 class Hidden(NamedTuple):
@@ -200,6 +210,17 @@ class Search(Record):
     budget: int
     seed: int
     metric: str
+
+
+def study_files() -> dict[str, dict[str, list[str]]]:
+    """The names of each study's files under results/, by corpus and then by their stem."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for record in sorted(Path("results/studies").glob("[!.]*.json")):
+        names = (record.stem + suffix for suffix in (".md", ".csv", ".tex", ".bib", ".pdf"))
+        if present := [name for name in names if Path("results", name).exists()]:
+            with suppress(ValueError):
+                found.setdefault(Document.read(record).corpus, {})[record.stem] = present
+    return found
 
 
 def shown(cell: Cell) -> str:

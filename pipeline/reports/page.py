@@ -1,7 +1,6 @@
 """Everything that has been run, gathered for the one page of the report."""
 
 import base64
-from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,31 +10,34 @@ from PIL import Image, ImageOps
 from affectflow.pipeline.corpora.check import Audit
 from affectflow.pipeline.errors import DamagedError
 from affectflow.pipeline.extractors.card import Inputs
-from affectflow.pipeline.features.coverage import Masked
+from affectflow.pipeline.features.coverage import Cause, Masked
 from affectflow.pipeline.features.store import Store
 from affectflow.pipeline.files import digest
 from affectflow.pipeline.media import pictures
 from affectflow.pipeline.reports import curves, plots
 from affectflow.pipeline.reports.comparison import comparable, comparison
 from affectflow.pipeline.reports.departures import departures, pretrained
-from affectflow.pipeline.reports.document import Column, Document, Panel, Row, ScoreTable, Series
+from affectflow.pipeline.reports.document import (
+    Column,
+    Document,
+    Layout,
+    Row,
+    ScoreTable,
+    study_files,
+)
 from affectflow.pipeline.reports.formats import templates
+from affectflow.pipeline.reports.mistakes import confusion, scatter, worst_errors
 from affectflow.pipeline.reports.result import (
     METRIC_NAMES,
-    Answers,
     Result,
-    ScoredUtterance,
     over_seeds,
     shared_caveats,
 )
 from affectflow.pipeline.reports.slices import by_slice
+from affectflow.pipeline.reports.standings import Standing, described, standings
 from affectflow.pipeline.settings.handover import command
 from affectflow.pipeline.settings.layers import flat, spelt
-from affectflow.pipeline.training.tasks import Classes
 
-ERRORS = 6  # shown per model and task
-BEFORE, AFTER = 3, 1  # turns shown around an error
-DOTS = 2000  # in a scatter plot, at most
 FACES, FACE_SIZE = 48, 96
 
 
@@ -44,12 +46,14 @@ class MaskedInputs(NamedTuple):
     extractor: str
     utterances: int
     unreadable: list[Masked]
+    causes: list[Cause]
 
 
 class Group(NamedTuple):
     """The results of a corpus that were made from the same data."""
 
     results: list[Result]
+    standings: list[Standing]
     comparison: Document | None
     before_test: list[ScoreTable]  # of dev, and of train
     audit: Audit | None
@@ -62,50 +66,37 @@ class CorpusSection(NamedTuple):
     studies: list[tuple[Document, bool]]  # each with whether it is out of date
     results: list[Result]  # one for each model
     faces: dict[str, bytes]  # JPEG files by id
-
-
-class Mistake(NamedTuple):
-    row: ScoredUtterance
-    predicted: list[str]
-    confidence: float  # or the size of a continuous task's error
-    turns: list[ScoredUtterance]
+    files: dict[str, list[str]]  # by study: its files beside the page
 
 
 def page(
     results: list[Result],
     studies: list[Document],
-    order: dict[str, list[str]],
+    layouts: dict[str, Layout],
     faces: dict[str, list[Inputs]],
 ) -> str:
-    """`order` ranks each corpus's models, and `faces` names its shards of frames and faces."""
+    """`layouts` has "" for any other corpus. `faces` names the shards of frames and faces."""
     sections = [
         section(
             name,
             [result for result in results if result.corpus == name],
             [study for study in studies if study.corpus == name],
-            order.get(name, order[""]),
+            layouts.get(name, layouts[""]),
             faces.get(name, []),
         )
         for name in sorted({result.corpus for result in results} | {s.corpus for s in studies})
     ]
-    findings = (
-        confident_errors,
-        confusion,
-        curves.learning,
-        departures,
-        pretrained,
-        scatter,
-        by_slice,
-    )
-    helpers = {
-        helper.__name__: helper for helper in (*findings, command, data_url, flat, plots.svg, spelt)
-    }
+    findings = (worst_errors, confusion, scatter, by_slice, curves.learning, curves.stops)
+    others = (departures, described, pretrained, command, data_url, flat, plots.svg, spelt)
+    helpers = {helper.__name__: helper for helper in (*findings, *others)}
     return templates().get_template("report.html.jinja").render(sections=sections, **helpers)
 
 
 def section(
-    name: str, results: list[Result], studies: list[Document], order: list[str], faces: list[Inputs]
+    name: str, results: list[Result], studies: list[Document], layout: Layout, faces: list[Inputs]
 ) -> CorpusSection:
+    order = layout.order
+
     def rank(model: str) -> tuple[int, str]:
         return order.index(model) if model in order else len(order), model
 
@@ -122,12 +113,13 @@ def section(
     for group in comparable(models):
         tested = [result for result in group if result.card.test]
         compared = comparison(tested) if tested else None
-        groups.append(Group(group, compared, before_test(group), audit_of(group), masked(group)))
+        answer, earlier = standings(tested, layout.bootstrap), before_test(group)
+        groups.append(Group(group, answer, compared, earlier, audit_of(group), masked(group)))
     dated = [(study, not study.results.items() <= present) for study in studies]
     sample: dict[str, bytes] = {}
     with suppress(DamagedError):  # the results do not depend on the cache
         sample = sample_faces(faces)
-    return CorpusSection(name, groups, dated, models, sample)
+    return CorpusSection(name, groups, dated, models, sample, study_files().get(name, {}))
 
 
 def before_test(results: list[Result]) -> list[ScoreTable]:
@@ -173,59 +165,9 @@ def masked(results: list[Result]) -> list[MaskedInputs]:
         for modality, extractors in result.extractors.items()
     }
     return [
-        MaskedInputs(modality, name, card.missing[modality], card.unreadable[modality])
-        for (modality, name), card in sorted(cards.items())
+        MaskedInputs(m, name, card.missing[m], card.unreadable[m], (card.causes or {}).get(m, []))
+        for (m, name), card in sorted(cards.items())
     ]
-
-
-def confusion(answers: Answers, classes: int) -> np.ndarray:
-    """(true, predicted) counts, as a mean over the seeds."""
-    pairs = answers.truth * classes + answers.predicted
-    counts = np.bincount(pairs.ravel(), minlength=classes**2).reshape(classes, classes)
-    return counts / len(answers.predicted)
-
-
-def confident_errors(result: Result, task: str, answers: Answers) -> list[Mistake]:
-    kind = result.tasks[task].kind
-    if isinstance(kind, Classes):
-        decided, sure, errors = by_vote(kind, answers)
-    else:
-        decided = answers.predicted.mean(0).round(3)
-        errors = np.flatnonzero(sure := np.abs(decided - answers.truth))
-    dialogues = defaultdict(list)
-    for row in result.utterances:
-        dialogues[row.dialogue].append(row)
-    found = []
-    for i in errors[np.argsort(-sure[errors], kind="stable")][:ERRORS]:
-        row = answers.rows[i]
-        turns = dialogues[row.dialogue]
-        at = turns.index(row)
-        predicted = list(kind.decode(decided[[i]])[0])
-        found.append(Mistake(row, predicted, sure[i], turns[max(0, at - BEFORE) : at + AFTER + 1]))
-    return found
-
-
-def by_vote(kind: Classes, answers: Answers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What most seeds decided, how sure they were, and the positions at which they were wrong.
-
-    Under `prior_shift` that need not be the likeliest label. Their mean probabilities break a
-    tie. Of several labels, the most wrongly judged one counts.
-    """
-    mean = answers.probabilities.mean(0)
-    votes = np.mean([kind.indicators(labels) for labels in answers.predicted], 0)
-    truth, decided = kind.indicators(answers.truth), kind.decide(votes + 1e-6 * (mean - 0.5))
-    wrong = kind.indicators(decided) != truth
-    misjudged = (np.abs(mean - truth) * wrong).max(1)
-    sure = misjudged if answers.truth.ndim == 2 else kind.confidence(decided, mean)
-    return decided, sure, np.flatnonzero(wrong.any(1))
-
-
-def scatter(task: str, answers: Answers) -> Panel:
-    step = len(answers.truth) // DOTS + 1
-    x, y = answers.truth[::step].tolist(), answers.predicted.mean(0)[::step].tolist()
-    dots = [Series(name=task, x=x, y=y, scattered=True)]
-    title = f"Test: {task}" + f", one utterance in {step}" * (step > 1)
-    return Panel(title=title, x_label="labelled", y_label="predicted (seeds' mean)", series=dots)
 
 
 def sample_faces(shards: list[Inputs]) -> dict[str, bytes]:

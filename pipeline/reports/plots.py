@@ -97,6 +97,11 @@ def draw(axes: Axes, panel: Panel) -> None:
         axes.set_xticks(range(len(panel.ticks)), map(one_line, panel.ticks))
     elif not scattered:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    if panel.limits:
+        (bottom, top), (least, most) = axes.get_ylim(), panel.limits
+        axes.set_ylim(max(bottom, least), min(top, most))
+        for line in axes.lines:
+            line.set_clip_on(False)
     axes.yaxis.set_major_locator(MaxNLocator(5))
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.set(title=one_line(panel.title), xlabel=panel.x_label, ylabel=panel.y_label)

@@ -15,7 +15,7 @@ from affectflow.pipeline.corpora.check import Audit
 from affectflow.pipeline.corpora.corpus import Protocol
 from affectflow.pipeline.errors import DamagedError, UserError
 from affectflow.pipeline.extractors.card import FeatureCard
-from affectflow.pipeline.features.coverage import Masked
+from affectflow.pipeline.features.coverage import Cause, Masked
 from affectflow.pipeline.files import (
     Card,
     Record,
@@ -172,6 +172,7 @@ class ResultCard(Card):
     test: dict[str, TaskScores] | None = None
     encoder_heads: dict[str, HeadScore] | None = None  # by extractor
     unreadable: dict[str, list[Masked]]
+    causes: dict[str, list[Cause]] | None = None  # of all that is missing, by modality
     audit: Audit | None = None
     files: list[str] = []  # what scoring wrote in the folder beside it
     evaluation: Transfer | None = None

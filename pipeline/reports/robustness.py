@@ -54,5 +54,6 @@ def panel(result: Result, task: str, scores: Scores) -> Panel:
         x_label="utterances that lose the modality",
         y_label=f"test {METRIC_NAMES[metric]}",
         series=series,
+        limits=result.tasks[task].kind.limits,
         ticks=[f"{case.share:.0%}" for case in cases],
     )

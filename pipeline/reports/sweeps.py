@@ -97,5 +97,6 @@ def panel(full: Result, axis: Axis) -> Panel:
         x_label=f"{axis.setting} (ring: current)",
         y_label=f"dev {metric_name(full, axis.metric)} (%)",
         series=series,
+        limits=(-100 * any(task.scale for task in full.tasks.values()), 100),
         ticks=list(ticks),
     )

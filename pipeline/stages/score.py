@@ -17,6 +17,7 @@ from affectflow.pipeline.corpora.corpus import SPLITS, Protocol
 from affectflow.pipeline.corpora.groups import overlap
 from affectflow.pipeline.errors import CorpusError, SettingsError
 from affectflow.pipeline.extractors.card import ExtractorCard
+from affectflow.pipeline.extractors.language import language_of
 from affectflow.pipeline.features.coverage import Listing
 from affectflow.pipeline.files import Record, digest
 from affectflow.pipeline.reports.result import (
@@ -124,9 +125,11 @@ class Score(View):
         cards, held_out = [outcome.card for outcome in outcomes], outcomes[0].held_out
         card, truth = cards[0], load_shared(LabelledRows, self.truth).rows
         missing, masked, caveats = held_out.missing, {}, list(self.caveats)
+        causes = {}
         for modality, key in self.listings.items():
             listing = load_shared(Listing, key)
             masked[str(modality)] = listing.masked(missing[modality], self.max_unreadable)
+            causes[str(modality)] = listing.causes(masked[modality])
             caveats += listing.caveats(masked[modality], self.splits)
             if count := held_out.partial.get(modality):
                 caveats.append(
@@ -139,7 +142,8 @@ class Score(View):
             caveats.append(
                 f"No train utterance has {' or '.join(unused)} features, so none are used."
             )
-        cards = [one.replace(caveats=caveats or None) for one in cards]
+        language = language_of([row.text for row in truth])
+        cards = [one.replace(caveats=caveats or None, language=language) for one in cards]
         scores, files = {}, list[str]()
         for split in ("train", *self.splits):
             rows, by_seed = pool_folds(outcomes, split, truth)
@@ -161,6 +165,7 @@ class Score(View):
             test=scores.get("test"),
             encoder_heads=self.encoder_heads(cards) or None,
             unreadable={m: [row for row in rows if row.unreadable] for m, rows in masked.items()},
+            causes=causes,
             audit=self.audit,
             files=files,
             provenance=self.provenance(job, cards),

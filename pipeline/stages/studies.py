@@ -15,7 +15,15 @@ from affectflow.pipeline.corpora.reader import UserReaderSettings
 from affectflow.pipeline.errors import SettingsError
 from affectflow.pipeline.extractors.card import Inputs
 from affectflow.pipeline.files import PACKAGE, content_hash, digest, write_text
-from affectflow.pipeline.reports.document import Axis, Contender, Document, Point, Variant
+from affectflow.pipeline.reports.document import (
+    Axis,
+    Contender,
+    Document,
+    Layout,
+    Point,
+    Variant,
+    study_files,
+)
 from affectflow.pipeline.reports.names import name_of
 from affectflow.pipeline.reports.published import facts
 from affectflow.pipeline.reports.result import METRIC_NAMES, Result, results_on_disk
@@ -148,7 +156,7 @@ class Report(View):
 
     rule: str = "report_page"
     waits_for: list[str]
-    order: dict[str, list[str]]  # of the models, by corpus; "" stands for any other
+    layouts: dict[str, Layout]  # by corpus; "" stands for any other
     templates: str = Field(default_factory=templates)
 
     unkeyed = {"waits_for"}
@@ -168,14 +176,14 @@ class Report(View):
 
         results, studies = results_on_disk(), studies_on_disk()
         faces = {result.corpus: found for result in results if (found := faces_behind(result))}
-        html = page(results, studies, self.order, faces)
+        html = page(results, studies, self.layouts, faces)
         write_text(job.output, html + mark(job, results, studies))
 
 
 def mark(job: Job, results: list[Result], studies: list[Document]) -> str:
     """Ends the page, and says what it was made from."""
     shown = [job.key, *(result.hash for result in results), *(s.model_dump_json() for s in studies)]
-    return f"<!-- {digest(shown)} -->\n"
+    return f"<!-- {digest([shown, study_files()])} -->\n"
 
 
 def studies_on_disk() -> list[Document]:
@@ -358,9 +366,10 @@ def lacking_for(p: CorpusPlanner, model: str, ablation: Ablation, variant: str) 
 def plan_report(planner: Planner, targets: list[str]) -> Job:
     """`targets` are the files that the run was asked for."""
     project = planner.project
-    order = {name: project.of(name).studies.compare for name in ("", *project.corpora)}
+    settings = {name: project.of(name).studies for name in ("", *project.corpora)}
+    layouts = {name: Layout(order=x.compare, bootstrap=x.bootstrap) for name, x in settings.items()}
     waits_for = [path for path in targets if path.startswith("results/") and path != REPORT]
-    return planner.add(Report(waits_for=waits_for, order=order), "", "report", "the report")
+    return planner.add(Report(waits_for=waits_for, layouts=layouts), "", "report", "the report")
 
 
 def tabulated(planner: Planner, corpus: str) -> list[str]:

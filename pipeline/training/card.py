@@ -104,6 +104,7 @@ class ModelCard(ClassCard):
     epoch: int = 0  # the one that was kept
     device: str = "cpu"
     caveats: list[str] | None = None  # on its data; scoring adds them, and prediction shows them
+    language: str | None = None  # of its corpus's text, if that is clear; scoring adds it too
     exported: bool | None = None
 
     @property

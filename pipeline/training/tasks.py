@@ -28,6 +28,7 @@ class TaskKind(ABC):
 
     tracked: ClassVar[dict[str, Metric]] = metrics.TRACKED  # what training records
     points: ClassVar[int] = 1  # its main score times this is a percentage
+    limits: ClassVar[tuple[float, float]] = 0, 100  # of that score
 
     @property
     def width(self) -> int:
@@ -246,7 +247,7 @@ class Continuous(TaskKind):
     scale: Scale = Scale()  # noqa: RUF009
 
     tracked = metrics.OF_VALUES
-    points = 100
+    points, limits = 100, (-1, 1)
 
     def encode(self, labels: Sequence[Label]) -> np.ndarray:
         return np.array([float(label[0]) if label else np.nan for label in labels])

@@ -1,35 +1,47 @@
-"""Reading subtitles as cues in spoken order, with their speakers."""
+"""Captions as cues in spoken order: who speaks, and what they say."""
 
-import html
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
-import pysubs2
+from affectflow.pipeline.errors import UserError
+from affectflow.pipeline.transcribe.captions import VOICE, Caption, read_captions, unescaped
+from affectflow.pipeline.transcribe.cues import MANNER, SOUNDS, Cue, spoken
 
-from affectflow.pipeline.corpora.table import decode
-from affectflow.pipeline.errors import CorpusError, UserError
-from affectflow.pipeline.transcribe.cues import Cue, spoken
-
-SUFFIXES = (".vtt", ".srt")
-VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]*)>")
-TAG = re.compile(r"</?[A-Za-z][^>]*>|<[\d:.]+>")
-NAME = re.compile(r"([^\W\d_][\w.'’-]*(?: [\w.'’#-]+){0,3})(?::\s+|：|:$)(.*)")
+SUFFIXES = (".vtt", ".srt", ".ass", ".ssa", ".json")
 DASH = re.compile(r"(?:[-–—](?!\d)|>>)+\s*")  # starts another person's turn
+CAPITALS = r"(?:Ma?c|De|La)?[^\W\d_a-z][^\Wa-z]*(?:[ .'’#-]+[^\Wa-z]+){0,2}"
+REMARK = r"(?: ?[(\[][^)\]]*[)\]])?"  # as in ANA (whispering):
+NEXT_TURN = re.compile(
+    rf"(?<=[.?!…])(?<!\b[DM][RS]\.)(?<!\bMRS\.) +(?=[-–—] ?[^\d\s-]|{CAPITALS}{REMARK}: )| +(?=>>)"
+)
+NAMED = re.compile(r"((?:[^:：?!\"“]|(?<=\d):(?=\d)){1,60}?)(?::\s+|：|:$)(.*)")
+TAGGED = re.compile(r"[(\[]([^)\]]+)[)\]](:?)\s*(.*)")
+DIARISED = re.compile(r"(?i)(speaker|spk)[ _-]?(\d+|[a-z]|\?)")
+SPEECH = re.compile(
+    r"(?i)\b(I|you|we|it|is|am|are|was|me|my|this|that|said|say|listen|look|remember|wait|please"
+    r"|warning|note|no|yes|ok|okay|well|so|but|at|hey)\b"
+)
+
+
+class Line(NamedTuple):
+    opens: bool  # a turn
+    voice: str
+    words: str
 
 
 def read_subtitles(path: Path) -> tuple[list[Cue], list[str]]:
     """The cues, and sentences on what was amiss with them."""
-    events = _events(path)
-    timed = [event for event in events if event.end > event.start]
-    lines = [list(_lines(event.plaintext, event.name)) for event in timed]
-    # "Look: it works" is speech, unless most cues open that way or the name is in capitals.
-    openings = filter(None, (NAME.fullmatch(cue[0][2]) for cue in lines if cue))
-    named = 2 * sum(not match[1].isupper() for match in openings) > len(lines)
+    captions, unread = read_captions(path)
+    timed = [caption for caption in captions if caption.end > caption.start]
+    lines = [list(_lines(caption)) for caption in timed]
+    names = _display_names(lines)
     turns = [
-        [Cue(event.start / 1000, event.end / 1000, *turn) for turn in _turns(found, named)]
-        for event, found in zip(timed, lines, strict=True)
+        [Cue(caption.start, caption.end, *turn) for turn in _turns(found, names)]
+        for caption, found in zip(timed, lines, strict=True)
     ]
     given = [group for group in turns if group]
     if not given:
@@ -38,7 +50,10 @@ def read_subtitles(path: Path) -> tuple[list[Cue], list[str]]:
     ends = accumulate((group[0].end for group in ordered), max)
     overlaps = sum(group[0].start < end for group, end in zip(ordered[1:], ends, strict=False))
     faults = {
-        "do not end after they start, and are skipped": len(events) - len(timed),
+        f"have times that cannot be read (first: line {min(unread, default=0)}), and are skipped": (
+            len(unread)
+        ),
+        "do not end after they start, and are skipped": len(captions) - len(timed),
         "hold no speech, and are skipped": len(turns) - len(given),
         "are out of order, and are sorted": sum(
             a is not b for a, b in zip(given, ordered, strict=True)
@@ -49,45 +64,71 @@ def read_subtitles(path: Path) -> tuple[list[Cue], list[str]]:
     return [cue for group in ordered for cue in group], notes
 
 
-def _events(path: Path) -> list[pysubs2.SSAEvent]:
-    try:
-        text = re.sub(r"\r\n?", "\n", decode(path, path.read_bytes()))
-        if text.lstrip().startswith("WEBVTT"):
-            # pysubs2 would take two words' times for a new cue. It would take a comment, or the
-            # name of the next cue, for words of this one.
-            text = re.sub(r"<\d[\d:]+\.\d+>", "", text)
-            cues = re.findall(r"^.*-->.*\n(?:(?!.*-->).*\S.*\n)*", text + "\n", re.MULTILINE)
-            text = "WEBVTT\n\n" + "".join(f"{cue}\n0\n" for cue in cues)
-        return pysubs2.SSAFile.from_string(text, keep_html_tags=True).get_text_events()
-    except OSError as error:
-        raise UserError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
-    except CorpusError:
-        raise UserError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-    except (pysubs2.Pysubs2Error, ValueError):
-        raise UserError(f"{path} holds no subtitles. Give an SRT or WebVTT file.") from None
-
-
-def _lines(text: str, speaker: str) -> Iterator[tuple[bool, str, str]]:
-    """For each line of a cue: whether it opens a turn, the voice that tags it, and its words."""
-    pieces = [speaker, *VOICE.split(text)]
+def _lines(caption: Caption) -> Iterator[Line]:
+    """A line is divided where another turn starts within it."""
+    text = re.sub(r"\n(?=[^(\[\n]*[)\]])", " ", "\n".join(caption.lines))  # within a description
+    pieces = ["", *VOICE.split(text)]
     for voice, body in zip(pieces[::2], pieces[1::2], strict=True):
-        opens = True
-        for line in html.unescape(TAG.sub("", body)).splitlines():
-            if line := line.strip():
-                dash = DASH.match(line)
-                words = line[dash.end() :] if dash else line
-                yield opens or bool(dash), html.unescape(voice).strip(), words
-                opens = False
+        parts = (x.strip() for line in unescaped(body).splitlines() for x in NEXT_TURN.split(line))
+        for i, part in enumerate(filter(None, parts)):
+            dash = DASH.match(part)
+            yield Line(
+                not i or bool(dash), unescaped(voice).strip(), part[dash.end() if dash else 0 :]
+            )
 
 
-def _turns(lines: list[tuple[bool, str, str]], named: bool) -> list[tuple[str, str]]:
+def _display_names(captions: list[list[Line]]) -> set[str]:
+    """What stands before a colon is a name if most cues open so, as in Zoom's transcripts."""
+    firsts = (NAMED.fullmatch(lines[0].words) for lines in captions if lines)
+    if 2 * sum(not match[1].isupper() for match in firsts if match) <= len(captions):
+        return set()
+    opening = (NAMED.fullmatch(x.words) for lines in captions for x in lines if x.opens)
+    counts = Counter(match[1] for match in opening if match)
+
+    def is_name(text: str) -> bool:
+        words = re.findall(r"[^\W\d]{4,}", _plain(text))
+        capitalised = words and not any(word.islower() for word in words)
+        return bool(capitalised) or not (SPEECH.search(text) or len(words) > 2 or "'s " in text[:8])
+
+    return {name for name, count in counts.items() if count > 1 or is_name(name)}
+
+
+def _plain(name: str) -> str:
+    """Without pronouns, or a remark on how they speak."""
+    return " ".join(re.sub(r"[(\[][^)\]\d]*[)\]]", " ", name).split()).strip(" ,")
+
+
+def _named(line: Line, names: set[str]) -> tuple[str, str] | None:
+    """The speaker that a line starts with, and the rest of it."""
+    if tag := TAGGED.fullmatch(line.words):
+        name, colon, rest = tag[1].strip(), tag[2], tag[3]
+        person = re.fullmatch(r"[^\W\d_][\w.'’-]*( [\w.'’#-]+)?", name) and not SOUNDS.search(name)
+        titled = (
+            name[:1].isupper() and not name.isupper() and name.istitle() and not MANNER.search(name)
+        )
+        if DIARISED.fullmatch(name) or (person and (colon or (titled and spoken(rest)))):
+            return name, rest
+        if found := _named(line._replace(words=rest), names):
+            return found
+    if match := NAMED.fullmatch(line.words):
+        name = _plain(match[1])
+        capitals = re.fullmatch(CAPITALS, name) and re.sub("^(Ma?c|De|La)", "", name).isupper()
+        if (
+            (line.opens and match[1] in names)
+            or DIARISED.fullmatch(name)
+            or (capitals and not SPEECH.search(name))
+        ):
+            return name, match[2]
+    return None
+
+
+def _turns(lines: list[Line], names: set[str]) -> list[tuple[str, str]]:
     turns: list[list[str]] = []
-    for opens, voice, words in lines:
-        match = None if voice else NAME.fullmatch(words)
-        if match and (match[1].isupper() or (named and opens)):
-            turns.append([match[1], match[2]])
-        elif opens:
-            turns.append([voice, words])
+    for line in lines:
+        if not line.voice and (found := _named(line, names)):
+            turns.append([*found])
+        elif line.opens:
+            turns.append([line.voice, line.words])
         else:
-            turns[-1][1] += f" {words}"
+            turns[-1][1] += f" {line.words}"
     return [(speaker, text) for speaker, words in turns if (text := spoken(words))]

@@ -1,16 +1,17 @@
 """Finding and transcribing the utterances of a recording that has no subtitles."""
 
 import math
+import tempfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from affectflow.pipeline.compute.progress import progress
+from affectflow.pipeline.compute.progress import tracked
 from affectflow.pipeline.compute.runtime import Runtime
 from affectflow.pipeline.compute.workers import map_in_order
 from affectflow.pipeline.errors import UserError, WeightsError
@@ -22,24 +23,22 @@ from affectflow.pipeline.extractors.weights import (
     why_not,
 )
 from affectflow.pipeline.items import SAMPLE_RATE
-from affectflow.pipeline.transcribe.cues import Cue, spoken
-from affectflow.pipeline.transcribe.windows import (
-    SECONDS,
-    Window,
-    may_be_speech,
-    sample,
-    speech_seconds,
-    voiced_windows,
-)
+from affectflow.pipeline.transcribe.cues import Cue, Source, spoken
+from affectflow.pipeline.transcribe.diarisation import divided
+from affectflow.pipeline.transcribe.sentences import Word, by_stretch, utterances
+from affectflow.pipeline.transcribe.speech import Window, find_speech, packed
 
 NO_SPEECH = 0.6  # Whisper's own probability of it, above which a window is left out
-REPETITIVE = 2.4  # text that compresses better than this is the decoder stuck in a loop
-TICK = 0.02  # seconds per timestamp token
-SAMPLED = 6  # windows from which a recording's language is chosen
+REPETITIVE = 2.4  # text that compresses better than this may be the decoder stuck in a loop
+FASTEST = 30  # it is one if it also has more bytes in a second than anybody says
+SLOWEST = 8  # bytes in each second after the first; fewer suggest that words are missing
+TOKENS_PER_SECOND = 15
+SAMPLED = 4  # windows from which a recording's language is chosen
+SHOWN = 5  # of the spans that are left out
 
 
 class Heard(NamedTuple):
-    """What Whisper makes of a sound before it writes a word."""
+    """What Whisper makes of a window before it writes a word."""
 
     encoded: np.ndarray
     no_speech: float
@@ -72,58 +71,72 @@ class Whisper:
         if self.language and f"<|{self.language}|>" not in known:
             codes = " ".join(sorted(token.strip("<|>") for token in known))
             raise UserError(f"{self.name} has no language `{self.language}`. Choose from: {codes}.")
+        config = network.config  # without heads that are known to follow the words, take the later
+        later = range(config.decoder_layers // 2, config.decoder_layers)
+        heads = [[layer, head] for layer in later for head in range(config.decoder_attention_heads)]
+        vars(network.generation_config).setdefault("alignment_heads", heads)
         network.to(self.runtime.device)
         self.runtime.release()
         return network, processor
 
     def transcribe(
-        self, path: str, seconds: float, tracks: Sequence[int | None] = (None,)
-    ) -> list[Cue]:
-        """`seconds` is the stated length, for the progress bar."""
-        if not (some := sample(voiced_windows(path, tracks), SAMPLED)):
-            return []
-        forks = self.fork and seconds > SECONDS and not self.runtime.on_gpu
-        workers, cues = self.runtime.threads if forks else 1, []
-        with quiet_transformers():
+        self, path: str, sources: Sequence[Source] = (Source(),), turns: Sequence[Cue] = ()
+    ) -> tuple[list[Cue], list[str]]:
+        """The utterances, and notes on what is left out. `turns` are those of a diariser."""
+        with tempfile.TemporaryDirectory(prefix="affectflow-") as scratch, quiet_transformers():
+            windows: list[Window] = []
+            for number, source in enumerate(sources):
+                stretches = find_speech(path, source, file := Path(scratch, str(number)))
+                windows += packed([part for x in stretches for part in divided(x, turns)], file)
+            if not windows:
+                return [], []
             _ = self.loaded  # before forking, so that the workers share it
-            with progress(f"transcribing {path}", math.ceil(seconds * len(tracks)), "s") as bar:
-                heard = list(map_in_order(self.hear, (window.sound for window in some), workers))
-                language = self.language or likeliest_language(some, heard)
-                known = {(w.track, w.start): x for w, x in zip(some, heard, strict=True)}
-                every = some if len(some) < SAMPLED else voiced_windows(path, tracks)
-                for found in map_in_order(partial(self.cues_in, language, known), every, workers):
-                    cues += found
-                    for last in found[-1:]:
-                        bar.update(int(seconds * tracks.index(last.track) + last.end) - bar.n)
-        return sorted(cues, key=lambda cue: cue.start)
+            forks = self.fork and not self.runtime.on_gpu
+            workers = min(self.runtime.threads, len(windows)) if forks else 1
+            some = windows[:: math.ceil(len(windows) / SAMPLED)]
+            heard = dict(zip(some, map_in_order(self.hear, some, workers), strict=True))
+            language = self.language or likeliest_language(heard)
+            found = map_in_order(partial(self.cues_in, language, heard), windows, workers)
+            done = tracked(found, f"transcribing {path}", len(windows), "windows")
+            cues = [cue for part in done for cue in part]
+        notes = []
+        if lost := [f"{cue.start:.1f} to {cue.end:.1f} s" for cue in cues if not spoken(cue.text)]:
+            listed = ", ".join(lost[:SHOWN]) + ", …" * bool(lost[SHOWN:])
+            notes.append(
+                f"{path}: {len(lost):,} span(s) sound like speech, but Whisper finds no words in "
+                f"them, so they are left out ({listed})."
+            )
+        if language and not self.language:
+            notes.append(
+                f"{path}: the language is taken to be `{language.strip('<|>')}`. If that is wrong, "
+                "add --language."
+            )
+        return utterances([cue for cue in cues if spoken(cue.text)]), notes
 
     def cues_in(
-        self, language: str | None, known: Mapping[tuple[int | None, float], Heard], window: Window
+        self, language: str | None, known: Mapping[Window, Heard], window: Window
     ) -> list[Cue]:
-        """`known` has the windows that were heard already, by their track and start."""
-        cues, offset, length = [], 0.0, len(window.sound) / SAMPLE_RATE
-        while may_be_speech(sound := window.sound[round(offset * SAMPLE_RATE) :]):
-            heard = (None if offset else known.get((window.track, window.start))) or self.hear(
-                sound
-            )
-            segments, resume = self.segments(self.tokens(heard, language))
-            for start, end, text in segments:
-                part = sound[round(start * SAMPLE_RATE) : round(end * SAMPLE_RATE)]
-                if text and may_be_speech(part) and not repetitive(text):
-                    times = offset + start, min(offset + end, length)
-                    start, end = (round(window.start + time, 2) for time in times)
-                    cues.append(Cue(start, end, "", text, window.track))
-            if not resume:
-                break
-            offset += resume
-        runs = (list(run) for _, run in groupby(cues, lambda cue: cue.text))
-        return [cue for run in runs for cue in (run if len(run) < 4 else run[:1])]
+        """Whisper can skip a stretch or merge two that are alike, so those that get too few words
+        are heard again. One that gets none by itself is a cue without text."""
+        words = self.words(known.get(window) or self.hear(window), window, language)
+        found = dict(zip(window.stretches, by_stretch(window, words), strict=True))
+        if len(found) == 1:
+            return [cue for stretch, own in found.items() for cue in own or [stretch]]
+        written = {x: sum(len(cue.text.encode()) for cue in own) for x, own in found.items()}
+        left = tuple(x for x in found if written[x] <= max(0, SLOWEST * (x.end - x.start - 1)))
+        cues = [cue for stretch, own in found.items() if stretch not in left for cue in own]
+        middle = len(left) // 2 if left == window.stretches else 0
+        for part in filter(None, (left[:middle], left[middle:])):
+            cues += self.cues_in(language, known, window._replace(stretches=part))
+        return sorted(cues, key=lambda cue: cue.start)
 
     @torch.inference_mode()
-    def hear(self, sound: np.ndarray) -> Heard:
+    def hear(self, window: Window) -> Heard:
         """One pass of the encoder serves the test for speech, the language and the words."""
         network, processor = self.loaded
         config = network.generation_config
+        network.set_attn_implementation("sdpa")  # timing the words turns it to the slower kind
+        sound = window.sound()
         mel = processor(audio=sound, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
         encoded = network.model.encoder(mel.to(network.device))
         opening = torch.tensor([[config.decoder_start_token_id]], device=network.device)
@@ -137,55 +150,47 @@ class Whisper:
         )
 
     @torch.inference_mode()
-    def tokens(self, heard: Heard, language: str | None) -> list[int]:
-        """Words and timestamps."""
+    def words(self, heard: Heard, window: Window, language: str | None) -> list[Word]:
+        """Timed by where the decoder attends. There are none if it is stuck in a loop."""
         from transformers.modeling_outputs import BaseModelOutput
 
         if heard.no_speech > NO_SPEECH:
             return []
-        network, _ = self.loaded
-        config = network.generation_config
+        (network, processor), seconds = self.loaded, float(window.starts[-1])
         encoded: Any = torch.from_numpy(heard.encoded).to(network.device)
         options = {"language": language, "task": "transcribe"} if heard.languages else {}
-        (tokens,) = network.generate(
+        found = network.generate(
             encoder_outputs=BaseModelOutput(encoded),
-            return_timestamps=True,
+            attention_mask=(torch.arange(2 * encoded.shape[1]) < 100 * seconds)[None].long(),
+            return_token_timestamps=True,
             force_unique_generate_call=True,
-            max_new_tokens=network.config.max_target_positions // 2,
+            max_new_tokens=min(440, 16 + round(TOKENS_PER_SECOND * seconds)),
             **options,
-        ).tolist()
-        return [t for t in tokens if not config.eos_token_id <= t <= config.no_timestamps_token_id]
-
-    def segments(self, tokens: list[int]) -> tuple[list[tuple[float, float, str]], float]:
-        """Each closed segment, and the time to go on from if Whisper broke off after them."""
-        network, processor = self.loaded
-        zero = network.generation_config.no_timestamps_token_id + 1
-        found, start = [], 0.0
-        words: list[int] = []
-        closed = False
-        for token in tokens:
-            closed = token >= zero and bool(words)
-            if token < zero:
-                words.append(token)
-                continue
-            time = (token - zero) * TICK
-            if words:
-                found.append((start, time, spoken(processor.decode(words)).lstrip("- ")))
-            start, words = time, []
-        if words and not found:
-            return [(start, float(SECONDS), spoken(processor.decode(words)))], 0
-        return found, 0 if closed or not found else found[-1][1]
+        )
+        tokens, ends = found["sequences"][0].tolist(), found["token_timestamps"][0].tolist()
+        words: list[Word] = []
+        waiting, start = list[int](), 0.0
+        for token, end in zip(tokens, ends, strict=True):
+            if token < network.generation_config.eos_token_id:
+                waiting.append(token)
+                if "\ufffd" not in (text := processor.decode(waiting)):  # else, half a character
+                    wide = ord(text[:1] or " ") > 0x2E7F and text[0].isalnum()  # as in Chinese
+                    if words and not (text.startswith(" ") or wide):
+                        spoke = end if any(map(str.isalnum, text)) else words[-1].end
+                        words[-1] = Word(words[-1].text + text, words[-1].start, spoke)
+                    else:
+                        words.append(Word(text, start, end))
+                    waiting, start = [], end
+        text = "".join(word.text for word in words).encode()
+        loops = len(text) > max(FASTEST * seconds, REPETITIVE * len(zlib.compress(text)))
+        return [] if loops else words
 
 
-def likeliest_language(windows: Iterable[Window], heard: Iterable[Heard]) -> str | None:
+def likeliest_language(heard: Mapping[Window, Heard]) -> str | None:
     """Each window votes with its probabilities, once for each second of speech that it holds."""
     votes: dict[str, float] = {}
-    for window, one in zip(windows, heard, strict=True):
-        weight = speech_seconds(window.sound) * (1 - one.no_speech)
+    for window, one in heard.items():
+        weight = window.starts[-1] * (1 - one.no_speech)
         for language, probability in one.languages.items():
             votes[language] = votes.get(language, 0) + weight * probability
     return max(votes, key=votes.__getitem__, default=None)
-
-
-def repetitive(text: str) -> bool:
-    return len(text.encode()) > REPETITIVE * len(zlib.compress(text.encode()))

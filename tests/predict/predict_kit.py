@@ -3,7 +3,6 @@
 import csv
 import shutil
 import subprocess
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -60,20 +59,3 @@ def meld_dialogue(folder):
     )
     (folder / "d29.vtt").write_text("WEBVTT\n\n" + "".join(cues), "utf-8")
     return rows
-
-
-@contextmanager
-def browsing(path):
-    """The page in Chromium. A script's error, or a request for anything but a file, fails."""
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        faults = []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
-        page.goto(path.as_uri())
-        yield page
-        assert not faults

@@ -5,7 +5,7 @@ from pympi.Elan import Eaf
 
 import miniatures
 from affectflow import UserError
-from affectflow.pipeline.predict.inputs import gather
+from affectflow.pipeline.predict.inputs import Hints, gather
 from projects import Project
 
 TIERS = {
@@ -54,7 +54,7 @@ def talk(tmp_path):
 
 
 def read(*paths, subtitles=(), tiers=()):
-    found = gather(paths, subtitles, None, speech_tiers=tiers)
+    found = gather(paths, Hints(subtitles, tiers=tiers), None)
     return [(u.speaker, u.text, u.audio.start, u.audio.end, u.labels) for u in found.rows], found
 
 

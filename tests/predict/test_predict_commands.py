@@ -1,12 +1,14 @@
 """The commands, their files, and what they refuse to write."""
 
+import openpyxl
 import pytest
-from predict_kit import SRT, browsing, ffmpeg, talk
+from predict_kit import SRT, ffmpeg, talk
 
 from affectflow import Answer, Clip, Prediction, UserError, Utterance
 from affectflow.pipeline.corpora.readers.utterances import read_rows
 from affectflow.pipeline.predict import outputs
 from affectflow.pipeline.transcribe.subtitles import read_subtitles
+from browser import browsing
 from projects import Project
 
 
@@ -25,7 +27,7 @@ def test_every_output_from_another_folder(built, desk, odpfa):
     expected = odpfa.predict(desk.path / "a talk #1.mp4", subtitles=desk.path / "talk.srt")
     answers = [p.answers["emotion"] for p in expected]
 
-    assert printed.splitlines()[1].split() == [
+    assert printed.splitlines()[-2].split() == [
         *("0:01.0", "0:02.0", answers[1].label, f"{answers[1].confidence:.0%}"),
         *("BO:", "What", "a", "lovely", "day"),
     ]
@@ -37,7 +39,7 @@ def test_every_output_from_another_folder(built, desk, odpfa):
     probabilities = stored["predictions"][2]["answers"]["emotion"]["probabilities"]
     assert probabilities == pytest.approx(answers[2].probabilities, abs=1e-4)
     for name in ("out/labels.srt", "out/labels.vtt"):
-        assert read_subtitles(desk.path / name) == read_subtitles(desk.path / "talk.srt")
+        assert read_subtitles(desk.path / name)[0] == read_subtitles(desk.path / "talk.srt")[0]
         assert f"now [{answers[2].label} " in (desk.path / name).read_text()
     assert 'src="../a%20talk%20%231.mp4"' in (desk.path / "out/labels.html").read_text()
 
@@ -105,6 +107,27 @@ def result(*rows):
         for i, (text, file, *span) in enumerate(rows)
     ]
     return outputs.Predictions("model", "fp32", {"emotion": ["joy", "neutral"]}, predictions, [])
+
+
+def test_a_workbook_holds_text_as_text_and_numbers_as_numbers(tmp_path):
+    outputs.write(tmp_path / "a.xlsx", None, result(("=1+1\x1b", "a.mp4", 0.5, 2)))
+    header, cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active.rows
+    found = {
+        name.value: (cell.value, cell.data_type) for name, cell in zip(header, cells, strict=True)
+    }
+    assert (found["text"], found["emotion_confidence"]) == (("=1+1 ", "s"), (0.75, "n"))
+
+
+def test_text_in_another_language_gets_a_caveat_in_every_output(built, desk):
+    (desk.path / "zh.srt").write_text(
+        SRT.replace("ANA: I see the door", "我看到那扇门了" * 9), "utf-8"
+    )
+    model, names = built.path / "results/own_odpfa/seed0", [f"a{x}" for x in outputs.SUFFIXES]
+    given = ["a talk #1.mp4", "--subtitles", "zh.srt", *(f"-o{name}" for name in names)]
+    assert "in another language" in desk.command("predict", model, *given)
+    sheet = openpyxl.load_workbook(desk.path / "a.xlsx").active
+    texts = [(desk.path / name).read_text("utf-8") for name in names if name != "a.xlsx"]
+    assert all("in another language" in text for text in [*texts, str([*sheet.values])])
 
 
 def test_a_users_text_stays_text(tmp_path):

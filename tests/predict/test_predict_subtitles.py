@@ -1,8 +1,22 @@
-import pytest
+import json
+from pathlib import Path
 
-from affectflow import UserError
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from predict_kit import ffmpeg
+
+from affectflow import Answer, Prediction, UserError
+from affectflow.pipeline.predict import outputs
 from affectflow.pipeline.transcribe.cues import Cue
+from affectflow.pipeline.transcribe.pairing import pair
 from affectflow.pipeline.transcribe.subtitles import read_subtitles
+
+SAMPLES = Path(__file__).with_name("subtitles")
+
+
+def said(cues):
+    return [f"{cue.speaker}|{cue.text}" for cue in cues]
 
 
 def read(tmp_path, text, encoding="utf-8"):
@@ -54,11 +68,41 @@ second
             ["|Coming?", "|No, not yet.", "|-5 outside"],
         ),
         (["ANA:\n{\\an8}[sighs] Fine.\nBO: Good."], ["ANA|Fine.", "BO|Good."]),
+        (
+            ["[SPEAKER_00]: Hi.", "[SPEAKER_01] Yes.", "(speaker 2) No."],
+            ["SPEAKER_00|Hi.", "SPEAKER_01|Yes.", "speaker 2|No."],
+        ),
+        (["Speaker 1: Hi.", "Yes.", "No."], ["Speaker 1|Hi.", "|Yes.", "|No."]),
+        (["[Laughter] Oh.", "[SIGHS] No.", "[Door Slams] Who?"], ["|Oh.", "|No.", "|Who?"]),
+        (
+            ["[sighs] ANA: Fine. DR. LEE: Sit.", "LISTEN: GO"],
+            ["ANA|Fine.", "DR. LEE|Sit.", "|LISTEN: GO"],
+        ),
+        (
+            ["Al Bo: Hi", "iPhone (2): Yes", "Here's the thing: no", "Al Bo: So"],
+            ["Al Bo|Hi", "iPhone (2)|Yes", "|Here's the thing: no", "Al Bo|So"],
+        ),
+        ([">> Hi there. >> Hello."], ["|Hi there.", "|Hello."]),
+        (["It was (I think) *very* late (sighs), yes."], ["|It was (I think) *very* late, yes."]),
+        (
+            ["(door\ncreaks) The EU (NATO) *laughs* too", "你好（笑）"],
+            ["|The EU (NATO) too", "|你好"],
+        ),
+        (
+            ["(Don't tell him.)", "We are (both of us) late."],
+            ["|(Don't tell him.)", "|We are (both of us) late."],
+        ),
+        (["I <00:00:01.500>am <00:00:02.000>angry"], ["|I am angry"]),
+        (
+            ["a<b and c>d", "{honestly} no", "R&D &copy 3 --> 4", "42"],
+            ["|a<b and c>d", "|{honestly} no", "|R&D &copy 3 --> 4", "|42"],
+        ),
+        (['<font color="#fff">No.</font>', "No.\nStop.", "No."], ["|No.", "|No. Stop.", "|No."]),
     ],
 )
 def test_speakers_and_turns(tmp_path, texts, expected):
     cues, _ = read(tmp_path, srt(*((i, i + 1, text) for i, text in enumerate(texts))))
-    assert [f"{cue.speaker}|{cue.text}" for cue in cues] == expected
+    assert said(cues) == expected
 
 
 def test_faulty_cues_are_mended_and_counted(tmp_path):
@@ -86,3 +130,96 @@ def test_faulty_cues_are_mended_and_counted(tmp_path):
 def test_what_is_not_subtitles_is_named(tmp_path, text, encoding, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, text, encoding)
+
+
+@pytest.mark.parametrize("converted", [False, True])
+def test_rolling_captions_give_each_line_once(tmp_path, converted):
+    text = (SAMPLES / "rolling.vtt").read_text()
+    if converted:  # as ffmpeg does it
+        ffmpeg("-i", SAMPLES / "rolling.vtt", tmp_path / "made.srt")
+        text = (tmp_path / "made.srt").read_text()
+    assert [(cue.start, cue.text) for cue in read(tmp_path, text)[0]] == [
+        (0.2, "we lost the parcel"),
+        (2.5, "but it turned up"),
+        (5.0, "and I am delighted"),
+    ]
+
+
+def test_zoom_gives_its_display_names():
+    cues, notes = read_subtitles(SAMPLES / "display-names.vtt")
+    names = ["Ana Ruiz", "Lind, Bo", "Cy Okoro", "Ana Ruiz", "Dee Park | Acme", "Cy Okoro"]
+    assert ([cue.speaker for cue in cues], cues[4].text, notes) == (names, "So was I.", [])
+
+
+def test_captions_for_the_hard_of_hearing_keep_every_word_and_no_description():
+    assert said(read_subtitles(SAMPLES / "descriptions.srt")[0]) == [
+        *("McKAY|Did it arrive?", "|It did. It is broken.", "ANA|Do not tell him.", "|Really?"),
+        *("BO|Yes, really.", "|You dropped it?", "|Happy days are here", "ANA|Faster now."),
+        *("Ana|Who was it?", "Bo|Nobody.", "|I AM TELLING YOU: GET OUT!", "|What a day."),
+        *("|Is it here?", "|Not yet."),
+    ]
+
+
+def test_a_cue_with_a_bad_time_is_skipped_and_its_neighbours_are_left_alone():
+    cues, [note] = read_subtitles(SAMPLES / "bad-time.vtt")
+    assert said(cues) == ["|Did it arrive?", "|Good."]
+    assert "1 cue(s) have times that cannot be read (first: line 6)" in note
+
+
+@pytest.mark.parametrize(
+    ("line", "times"),
+    [
+        ("00:03.000 --> 00:04.5 line:0", (3, 4.5)),
+        ("0:0:3.30 --> 0:0:4.500", (3.03, 4.5)),
+        ("00:00:03-->00:00:04:500", (3, 4.5)),
+        ("00:00:03, 000 -> 00:00:04, 500", (3, 4.5)),
+        ("00：00：03，000 —> 00:04:500  X1:10 X2:20", (3, 4.5)),
+        ("100:00:03.000000 --> 100:00:04.500", (360003, 360004.5)),
+        ("3.0 --> 4.5", (3, 4.5)),
+        ("00:00:03:12 --> 00:00:04:00", None),
+        ("00:00:75,000 --> 00:01:20,000", None),
+        ("-00:00:01,000 --> 00:00:04,000", None),
+        ("00:00:03,000 -->", None),
+    ],
+)
+def test_each_clear_spelling_of_a_time_is_read(tmp_path, line, times):
+    text = f"{srt((0, 1, 'One'))}2\n{line}\nTwo\n\n3\n00:00:08,000 --> 00:00:09,000\nThree"
+    cues, notes = read(tmp_path, text)
+    assert {cue.text: cue[:2] for cue in cues} == {"One": (0, 1), "Three": (8, 9)} | (
+        {"Two": times} if times else {}
+    )
+    assert any("cannot be read" in note for note in notes) == (not times)
+
+
+def test_whisperx_in_each_of_its_forms(tmp_path):
+    lit = ["[SPEAKER_00]: <u>Go</u> on", "[SPEAKER_00]: Go on", "[SPEAKER_00]: Go <u>on</u>"]
+    expected = ([Cue(0, 3, "SPEAKER_00", "Go on")], [])
+    assert read(tmp_path, srt(*((i, i + 1, text) for i, text in enumerate(lit)))) == expected
+    segment = {"start": 0, "end": 3, "text": " Go on", "speaker": "SPEAKER_00"}
+    (tmp_path / "a.json").write_text(json.dumps({"segments": [segment]}))
+    assert read_subtitles(tmp_path / "a.json") == expected
+
+
+def test_a_folder_pairs_tagged_names_and_says_what_it_lacks(tmp_path):
+    for name in ("b.en.srt", "c.de.vtt", "c.en-US.vtt", "D.SRT", "d.2.srt", "e.info.json"):
+        (tmp_path / name).touch()
+    recordings, notes = [Path(f"{x}.mp4") for x in ("b", "c", "d", "d.2", "e")], []
+    found = pair(recordings, [tmp_path], "en", notes)
+    assert [x and x.name for x in found] == ["b.en.srt", "c.en-US.vtt", "D.SRT", "d.2.srt", None]
+    assert "no subtitles for e.mp4, so Whisper" in notes[0]
+    with pytest.raises(UserError, match="Add --language"):
+        pair(recordings, [tmp_path], None, [])
+
+
+WORDS = ["a<b", "c>d", "{honestly}", "R&D", "C:\\new", "42", "so", "-->", "高兴"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.lists(st.sampled_from(WORDS), max_size=5), st.sampled_from([".srt", ".vtt"]))
+def test_written_subtitles_keep_every_word_and_the_caveats(tmp_path_factory, words, suffix):
+    path, text = tmp_path_factory.mktemp("written") / f"a{suffix}", " ".join(["Well", *words])
+    answers = {"emotion": Answer(("joy",), 0.75, {})}
+    p = Prediction("1", "a", "ANA", text, "a.mp4", 360_000, 360_001.5, answers, (), {}, ())
+    outputs.write(path, None, outputs.Predictions("m", "fp32", {}, [p], [], ["It is synthetic."]))
+    assert read_subtitles(path)[0] == [Cue(360_000, 360_001.5, "ANA", text)]
+    assert "It is synthetic." in path.read_text("utf-8")

@@ -12,7 +12,7 @@ from sklearn.metrics import confusion_matrix
 
 from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.files import write_csv
-from affectflow.pipeline.reports import formats, page, published
+from affectflow.pipeline.reports import formats, mistakes, published
 from affectflow.pipeline.reports.ablations import ablations
 from affectflow.pipeline.reports.comparison import comparable, comparison, pair
 from affectflow.pipeline.reports.departures import departures
@@ -141,9 +141,13 @@ def test_confusion_and_the_most_confident_errors(tmp_path):
     found = result.answers("emotion")
 
     expected = sum(confusion_matrix(truth, seed) for seed in answers) / 3
-    assert page.confusion(found, 3) == pytest.approx(expected)
-    errors = page.confident_errors(result, "emotion", found)
-    assert [(e.row.id, e.predicted) for e in errors] == [("-2", ["b"]), ("-1", ["c"])]
+    assert mistakes.confusion(found, 3) == pytest.approx(expected)
+    errors = mistakes.worst_errors(result, "emotion", found)
+    assert [(e.row.id, e.predicted, e.seeds) for e in errors] == [
+        ("-2", ["b"], 3),
+        ("-1", ["c"], 2),
+        ("-3", ["a"], 1),
+    ]
     assert [turn.id for turn in errors[0].turns] == ["-2", "-3"]
 
 
@@ -152,7 +156,7 @@ def test_the_errors_are_those_of_the_decided_labels(tmp_path, multilabel):
     """Both rows are likeliest a, but b is so rare in train that the shift decides for it."""
     shifted = {"prior": [0.99, 0.01], "card": {"shift": 1}, "multilabel": multilabel}
     result = make_result(tmp_path, [0, 1], [[0, 0]], "ab", **shifted)
-    errors = page.confident_errors(result, "emotion", result.answers("emotion"))
+    errors = mistakes.worst_errors(result, "emotion", result.answers("emotion"))
     assert [(e.row.id, e.predicted) for e in errors] == [("-0", ["b"])]
 
 

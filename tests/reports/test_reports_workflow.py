@@ -260,8 +260,13 @@ def test_the_report_in_a_browser(paper):
         assert SCRIPT in page.locator(".error .target").first.inner_text()
         assert HOSTILE[0] in page.locator(".matrix th").all_inner_texts()
         assert page.locator("h2").all_inner_texts() == ["folded", "two_tasks"]
-        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 5
-        assert page.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
+        assert (
+            page.evaluate("[...document.images].filter(i => i.naturalWidth).length")
+            == 3 + 3 + 3 + 4 + 3
+        )
+        assert page.evaluate(
+            "[...document.links].every(a => !a.hash || document.querySelector(a.hash))"
+        )
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
         hidden = "boxes => boxes.map(box => box.scrollWidth - box.clientWidth)"
         one_label = page.locator(".scroll:has(.range)").filter(has_not_text="Micro F1")
