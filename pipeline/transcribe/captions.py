@@ -9,25 +9,27 @@ import json
 import re
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pysubs2
 
 from affectflow.pipeline.corpora.table import decode
 from affectflow.pipeline.errors import CorpusError, UserError
 
-ARROW = r"(?:[-–—] ?)+(?:>|&gt;)|→"
+STAMP = r"(-?[\w:.,]*)"
 TIME_LINE = re.compile(
-    rf"(?m)^[ \t]*((?:\S|(?<=[,:]) ){{0,20}}?) *({ARROW}) *((?:\S|(?<=[,:]) )*)(.*)$"
+    rf"(?:\d+ (?=\d+:))?\[?{STAMP}( ?(?:[-–—=] ?)+(?:>|&gt;) ?| ?[-–—→]+ ?| ){STAMP}\]?(.*)"
 )
 TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+)(?:[.,](\d+)|:(\d{3}))?")
-SETTINGS = re.compile(r"(\s+\w+:\S+)*\s*")  # what may follow the times
+UNPADDED = re.compile(r"\d+:(\d:\d+|\d+:\d)[.,]\d+")
+SETTINGS = re.compile(r"( \w+:\S+)*")  # what may follow the times
 NO_WORDS = re.compile(r"(?s)\n\n(NOTE|STYLE|REGION)\b.*?(?=\n\n|\Z)")
-VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^>]*)>")
+VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>")
 MARKUP = re.compile(
-    r"(?i)<rt>.*?</rt>|</?(?:[ibusv]|c|em|strong|ruby|font|span|lang)(?:\.[^\s<>]+)?>|<lang [\w-]+>"
-    r"|<(?:font|span) [^<>]*=[^<>]*>|<\d[\d:]+[.,]\d+>|\{\\[^{}]*\}"
+    r"(?i)<rt>[^<]*</rt>|</?(?:[ibusv]|c|em|strong|ruby|font|span|lang)(?:\.[^\s<>]+)?>"
+    r"|<lang [\w-]+>|<(?:font|span) [^<>=]*=[^<>]*>|<\d[\d:]+[.,]\d+>|\{\\[^{}]*\}"
 )
+DIRECTION = re.compile("[\u200e\u200f\u202a-\u202e]")
 FLASH = 0.05  # seconds; YouTube shows each finished line once more for less than this
 
 
@@ -35,32 +37,45 @@ class Caption(NamedTuple):
     start: float
     end: float
     lines: list[str]  # a voice is still a tag, as in <v Ana>
+    lit: bool = False  # a word of it is underlined
 
 
-def read_captions(path: Path) -> tuple[list[Caption], list[int]]:
-    """Those in the file's order, and the numbers of the time lines that cannot be read."""
+class Head(NamedTuple):
+    """A time line."""
+
+    line: int  # from 0
+    start: str
+    end: str
+    words: str
+
+
+def read_captions(path: Path) -> tuple[list[Caption], list[str]]:
+    """Those in the file's order, and the place of each one whose times cannot be read."""
     try:
         text = re.sub(r"\r\n?", "\n", decode(path, path.read_bytes()))
-        if path.suffix.lower() == ".json":
-            return _whisper(json.loads(text)["segments"]), []
-        if "[Events]" in text or (
-            not (found := _cut(text)) and not text.lstrip().startswith("WEBVTT")
-        ):
+        found = _whisper(json.loads(text)) if path.suffix.lower() == ".json" else _cut(text)
+        if "[Events]" in text or not (found or text.lstrip().startswith("WEBVTT")):
             return _by_library(text), []
     except OSError as error:
         raise UserError(f"Cannot open {path}: {error.strerror}. Check the path.") from None
     except CorpusError:
         raise UserError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-    except (pysubs2.Pysubs2Error, ValueError, KeyError, TypeError):
+    except (pysubs2.Pysubs2Error, ValueError, KeyError, TypeError, AttributeError):
         raise UserError(f"{path} holds no subtitles. Give an SRT or WebVTT file.") from None
     captions = [x for x in found if isinstance(x, Caption)]
-    return _once_each(captions, "<u>" in text), [x for x in found if isinstance(x, int)]
+    return _once_each(captions), [x for x in found if isinstance(x, str)]
 
 
-def _whisper(segments: list[dict[str, str]]) -> list[Caption]:
+def _whisper(transcript: Any) -> list[Caption | str]:
     """As Whisper and WhisperX write them."""
-    said = ((x, f"<v {x['speaker']}>" if x.get("speaker") else "") for x in segments)
-    return [Caption(float(x["start"]), float(x["end"]), [who + x["text"]]) for x, who in said]
+    found: list[Caption | str] = []
+    for number, x in enumerate(transcript["segments"], 1):
+        lines = [f"<v {x.get('speaker')}>" * bool(x.get("speaker")) + x["text"]]
+        timed = None not in (x.get("start"), x.get("end"))
+        found.append(
+            Caption(float(x["start"]), float(x["end"]), lines) if timed else f"segment {number}"
+        )
+    return found
 
 
 def _by_library(text: str) -> list[Caption]:
@@ -69,63 +84,73 @@ def _by_library(text: str) -> list[Caption]:
     return [Caption(x.start / 1000, x.end / 1000, words.splitlines()) for x, words in said]
 
 
-def _cut(text: str) -> list[Caption | int]:
-    found: list[Caption | int] = []
-    heads, line = list(filter(_is_time_line, TIME_LINE.finditer(text))), 1
-    for i, (head, following) in enumerate(pairwise([*heads, None])):
-        assert head
-        line += text.count("\n", heads[i - 1].start() if i else 0, head.start())
-        body = text[head.end() : following.start() if following else None]
-        if following:  # the next cue's name or number
-            body = re.sub(
-                rf"(\S\s*\n\n.+|\n[ \t]*\n[ \t]*\d+ *|\n{i + 2} *)\n\Z", _before_name, body
+def _cut(text: str) -> list[Caption | str]:
+    lines, vtt = [" ".join(x.split()) for x in text.split("\n")], text.lstrip().startswith("WEBVTT")
+    heads = [head for i in range(len(lines)) if (head := _head(lines, i))]
+    unpadded = any(UNPADDED.fullmatch(time) for head in heads for time in head[1:3])
+    found: list[Caption | str] = []
+    for head, stop in zip(heads, [*(head.line for head in heads[1:]), None], strict=False):
+        body, number = lines[head.line + 1 : stop], lines[head.line - 1]
+        if stop and body:  # the next cue's name or number is no speech
+            counted = (
+                body[-1].isdecimal() and number.isdecimal() and int(body[-1]) == int(number) + 1
             )
-        body = ("" if SETTINGS.fullmatch(head[4]) else head[4]) + NO_WORDS.sub("", body)
-        body = MARKUP.sub("", re.sub(r"<(?i:br) ?/?>|\\N", "\n", body))
-        lines = [tidy for x in body.splitlines() if (tidy := " ".join(x.split()))]
-        start, end = _seconds(head[1]), _seconds(head[3])
-        found.append(line if start is None or end is None else Caption(start, end, lines))
+            if counted or (body[-2:-1] == [""] and (vtt or body[-1].isdecimal())):
+                body.pop()
+        words = "\n".join([head.words, *body])
+        words = re.sub(r"<(?i:br) ?/?>|\\N", "\n", NO_WORDS.sub("", words) if vtt else words)
+        said = [tidy for line in MARKUP.sub("", words).splitlines() if (tidy := line.strip())]
+        start, end = _seconds(head.start, unpadded), _seconds(head.end, unpadded)
+        unread = f"line {head.line + 1}"
+        found.append(
+            unread if start is None or end is None else Caption(start, end, said, "<u>" in words)
+        )
     return found
 
 
-def _before_name(match: re.Match[str]) -> str:
-    return match[0][0].strip()
+def _head(lines: list[str], i: int) -> Head | None:
+    """Speech may hold times or an arrow too, but hardly both, or where a cue begins."""
+    line = re.sub(r" ?([:,]) ?(?=\d)", r"\1", lines[i][:200].replace("：", ":").replace("，", ","))
+    if not (match := TIME_LINE.fullmatch(line)):
+        return None
+    start, between, end, rest = match.groups()
+    bare = bool(SETTINGS.fullmatch(rest))
+    opens = not i or not lines[i - 1] or lines[i - 1].isdecimal()
+    timed = any(re.search(r"\d:\d|^\d+[.,]\d+$", time) for time in (start, end))
+    exact = all(re.search(r"\d:\d+[:.,]\d", time) for time in (start, end))
+    if (exact and bare) or ("-->" in between and (timed or (opens and bare))):
+        return Head(i, start, end, "" if bare else rest + lines[i][200:])
+    return Head(i, start, end, "") if ">" in between and timed and opens and bare else None
 
 
-def _is_time_line(head: re.Match[str]) -> bool:
-    """Speech may hold an arrow too."""
-    timed = any(re.search(r"\d[:：]\d|^\d+[.,]\d+$", side) for side in (head[1], head[3]))
-    return timed and (head[2] == "-->" or bool(SETTINGS.fullmatch(head[4])))
-
-
-def _seconds(text: str) -> float | None:
-    text = text.replace("：", ":").replace("，", ",").replace(" ", "")
+def _seconds(text: str, unpadded: bool) -> float | None:
+    """Teams pads no part of a time, so its 0:0:5.30 has 30 milliseconds."""
     text = re.sub(r"^(\d+:\d\d):(\d{3})$", r"\1.\2", text)
+    text = re.sub(r"^(\d+)\.(\d\d)\.(?=\d\d[.,])", r"\1:\2:", text)
     if not (time := TIME.fullmatch(text)) or (time[2] and int(time[3]) > 59):
         return None
     hours, minutes, seconds = (int(part or 0) for part in time.groups()[:3])
-    fraction = time[4] or time[5] or "0"
-    if time[1] and len(time[2]) == 1:  # Teams pads no part, so 0:0:5.30 has 30 milliseconds
-        fraction = fraction.zfill(3)
+    fraction = (time[4] or time[5] or "0").zfill(3 * unpadded)
     return round(3600 * hours + 60 * minutes + seconds + float(f".{fraction}"), 3)
 
 
-def _once_each(captions: list[Caption], highlighted: bool) -> list[Caption]:
+def _once_each(captions: list[Caption]) -> list[Caption]:
     """Rolling captions show a line again above the next. WhisperX can repeat one for each word."""
 
     def repeated(before: Caption, now: Caption) -> int:
-        most = max(1, len(now.lines) - 1) if now.start - before.end < 0.1 else 0
+        most = min(4, max(1, len(now.lines) - 1)) if now.start - before.end < 0.1 else 0
         return next((n for n in range(most, 0, -1) if before.lines[-n:] == now.lines[:n]), 0)
 
-    pairs = list(pairwise(captions))
+    pairs = [pair for pair in pairwise(captions) if not (pair[0].lit or pair[1].lit)]
     rolls = [bool(repeated(*pair)) for pair in pairs if len(pair[1].lines) > 1]
     flashes = any(
         0 < now.end - now.start < FLASH and repeated(before, now) for before, now in pairs
     )
-    rolling = (flashes and not highlighted) or 2 <= sum(rolls) >= len(rolls) / 2
+    rolling = flashes or 3 <= sum(rolls) >= len(rolls) / 2
     found = captions[:1]
-    for before, now in pairs:
-        if highlighted and now.lines == before.lines and now.start - before.end < 0.1:
+    for before, now in pairwise(captions):
+        same = now.lines == before.lines and now.start - before.end < 0.1
+        if same and (now.lit or before.lit):
             found[-1] = found[-1]._replace(end=now.end)
         elif not (rolling and (count := repeated(before, now))):
             found.append(now)
@@ -135,4 +160,4 @@ def _once_each(captions: list[Caption], highlighted: bool) -> list[Caption]:
 
 
 def unescaped(text: str) -> str:
-    return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text)
+    return DIRECTION.sub("", re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text))

@@ -3,16 +3,21 @@
 import re
 from typing import NamedTuple
 
-BRACKETED = re.compile(r"\[[^\]]*\]|【[^】]*】|[♪♫]")
-ASIDE = re.compile(r"[(（]([^()（）]*)[)）]|(?<![\w*])\*([^*\s][^*]*)\*(?![\w*])")
+BRACKETED = re.compile(r"[\[［【][^][［］【】]*[\]］】]")
+ASIDE = re.compile(r"[(（]([^()（）]*)[)）]|(?<![\w*])[*<{♪♫]([^*<>{}♪♫]{1,60})[*>}♪♫](?![\w*])")
 SOUNDS = re.compile(
     r"(?i)\b(laugh|sob|sigh|gasp|scream|cry|crie|whisper|shout|yell|groan|chuckl|music|applau|cough"
     r"|sniff|sniffl|scoff|grunt|giggl|clear|cheer|snort|growl|moan|whimper|pant|yawn|exhal|inhal"
-    r"|stammer|mutter|mumbl|wail|weep|beep|ring|knock|paus|nois|silenc|static|inaudibl|indistinct"
-    r"|crosstalk|blank_audio|unintelligibl)(b?ing|e?s|e|ter|se)?\b|[笑泣哭叹]"
+    r"|stammer|mutter|mumbl|wail|weep|beep|ring|knock|slam|thunder|paus|nois|silenc|static|voice"
+    r"|inaudibl|indistinct|crosstalk|blank_audio|unintelligibl|rire|risa|lacht)"
+    r"([bm]?ing|e?s|e|ter|se)?\b|[笑泣哭叹]"
+)
+TONE = re.compile(  # people say these words too, so they describe only when they stand alone
+    r"(?i)(angr[iy]|sad|happ[iy]|excited|nervous|sarcastic|soft|quiet|loud|furious|tearful|annoyed"
+    r"|spanish|french)((al)?ly)?"
 )
 MANNER = re.compile(r"(?i)([^aiosu]s|ing|ly)$")  # as in "door slams" and "softly"
-PERSONAL = re.compile(r"(?i)\b(I|me|my|you|your|we|our|it|is|was|not|don't)\b")
+PERSONAL = re.compile(r"(?i)\b(I|me|my|you|your|we|us|our|don't)\b")
 
 
 class Source(NamedTuple):
@@ -33,23 +38,24 @@ class Cue(NamedTuple):
 
 def spoken(text: str) -> str:
     """The text on one line, without descriptions such as [laughs]. Empty if nothing is said."""
-    text = " ".join(ASIDE.sub(_unless_described, BRACKETED.sub(" ", text)).split())
-    text = re.sub(r" (?=[,.](?: |$))", "", text)
+    text = ASIDE.sub(_unless_described, " ".join(BRACKETED.sub(" ", text).split()))
+    text = re.sub(r" (?=[,.](?: |$))", "", " ".join(re.sub("[♪♫]", " ", text).split()))
     return text if any(map(str.isalnum, text)) else ""
 
 
 def _unless_described(aside: re.Match[str]) -> str:
     """Parentheses and stars also enclose speech, as in "It was (I think) *very* late"."""
     inner = (aside[1] or aside[2] or "").strip()
-    before, after = aside.string[: aside.start()].strip(), aside.string[aside.end() :].strip()
-    apart = not before or not after or not (before[-1].isalnum() or before[-1] == ",")
-    words, talk = inner.split(), PERSONAL.search(inner) or inner.endswith(tuple(".?!…"))
-    described: object
-    if aside[2]:
-        described = SOUNDS.search(inner) and not talk
-    elif inner.isupper() and not talk:
-        described = apart or SOUNDS.search(inner) or len(inner) > 5  # and is no abbreviation
-    else:
-        verb = len(words) <= 3 and MANNER.search(inner)
-        described = not talk and not inner.isdecimal() and (apart or verb or SOUNDS.search(inner))
+    before, words = aside.string[max(0, aside.start() - 2) : aside.start()].strip(), inner.split()
+    if PERSONAL.search(inner):
+        return aside[0]
+    described = len(words) <= 6 and bool(SOUNDS.search(inner))
+    if aside[0][0] in "♪♫":  # lyrics are words
+        described = described and "music" in inner.lower()
+    if aside[1] and not inner.endswith(tuple(".?!…")):
+        action = len(words) > 1 and bool(MANNER.search(inner))
+        apart = not (before[-1:].isalnum() or before.endswith(","))
+        sentence = len(words) > 1 and inner[0].isupper() and not inner.isupper()
+        described |= bool(TONE.fullmatch(inner))
+        described |= (action and len(words) <= 3) or (apart and (action or not sentence))
     return " " if described else aside[0]

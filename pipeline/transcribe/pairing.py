@@ -1,5 +1,6 @@
 """Which subtitles go with which recording."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from affectflow.pipeline.errors import UserError
 from affectflow.pipeline.transcribe import subtitles, tiers
 
 SUFFIXES = (*subtitles.SUFFIXES, *tiers.SUFFIXES)  # in the order in which they are preferred
+TAGGED = re.compile(r"(.+?)\.([a-z]{2,3}([-_]\w+)*|transcript|english)(\.(sdh|cc|hi))?")  # talk.en
 
 
 def pair(
@@ -26,8 +28,8 @@ def pair(
     tagged: dict[str, dict[str, Path]] = {}
     for file in files:
         stem, tag = file.stem.casefold(), ""
-        while stem not in stems and "." in stem and file.suffix.lower() != ".json":
-            stem, _, tag = stem.rpartition(".")  # as in talk.en.srt
+        if stem not in stems and (match := TAGGED.fullmatch(stem)):
+            stem, tag = match[1], match[2]
         tagged.setdefault(stem, {}).setdefault(tag, file)
     found = [
         _choose(tagged.get(recording.stem.casefold(), {}), language) for recording in recordings

@@ -59,7 +59,13 @@ def utterances(cues: Sequence[Cue]) -> list[Cue]:
         else:
             found.append(cue)
     tidy = (
-        Cue(round(x.start, 2), round(x.end, 2), x.speaker, spoken(x.text).lstrip("- "), x.source)
+        Cue(
+            round(x.start, 2),
+            round(x.end, 2),
+            x.speaker,
+            spoken(re.sub(r"^ *-(?!\d)", "", x.text)),
+            x.source,
+        )
         for x in found
     )
     return sorted((cue for cue in tidy if cue.text), key=lambda cue: cue.start)

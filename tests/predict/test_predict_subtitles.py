@@ -82,6 +82,46 @@ second
             ["Al Bo: Hi", "iPhone (2): Yes", "Here's the thing: no", "Al Bo: So"],
             ["Al Bo|Hi", "iPhone (2)|Yes", "|Here's the thing: no", "Al Bo|So"],
         ),
+        (
+            ["[Ana]\nHi", "(Ana Ruiz)\nFine\n\n(Bo Li)\nGood"],
+            ["Ana|Hi", "Ana Ruiz|Fine", "Bo Li|Good"],
+        ),
+        (
+            ["[James] Hi", "[man 2] No", "[Angry] Go", "(Sad) Oh"],
+            ["James|Hi", "man 2|No", "|Go", "|Oh"],
+        ),
+        (
+            [
+                "(Laughter.) Ok",
+                "(voice is breaking) Go",
+                "HE SOBS\nI do.",
+                "♪ upbeat music ♪ <laughs> So",
+            ],
+            ["|Ok", "|Go", "|I do.", "|So"],
+        ),
+        (
+            ["Fruit (apples) cost (roughly) ten (NYPD)", "(Maybe tomorrow)"],
+            ["|Fruit (apples) cost (roughly) ten (NYPD)", "|(Maybe tomorrow)"],
+        ),
+        (
+            ["ONE MORE THING: GO.", ">>> Reporter: IT SPREAD.", "ANA: NO."],
+            ["|ONE MORE THING: GO.", "Reporter|IT SPREAD.", "ANA|NO."],
+        ),
+        (
+            ["Al Bo: We use it. AWS: the cloud", "Cy: Oh"],
+            ["Al Bo|We use it. AWS: the cloud", "Cy|Oh"],
+        ),
+        (
+            ["Al Bo: ok", "so", "and", "then", "Al Bo: yes"],
+            ["Al Bo|ok", "|so", "|and", "|then", "Al Bo|yes"],
+        ),
+        (["The problem: nobody came."], ["|The problem: nobody came."]),
+        (["&lrm;-[Ana] Hi\n&lrm;-Yo", "-你好 -再见"], ["Ana|Hi", "|Yo", "|你好", "|再见"]),
+        (
+            ["Go.", "Go.", "<u>Now</u>", "\nNOTE THE TIME", "10:30 - 11:00"],
+            ["|Go.", "|Go.", "|Now", "|NOTE THE TIME", "|10:30 - 11:00"],
+        ),
+        (["[ab] " * 3200 + "Hi"], ["|Hi"]),
         ([">> Hi there. >> Hello."], ["|Hi there.", "|Hello."]),
         (["It was (I think) *very* late (sighs), yes."], ["|It was (I think) *very* late, yes."]),
         (
@@ -176,6 +216,12 @@ def test_a_cue_with_a_bad_time_is_skipped_and_its_neighbours_are_left_alone():
         ("00：00：03，000 —> 00:04:500  X1:10 X2:20", (3, 4.5)),
         ("100:00:03.000000 --> 100:00:04.500", (360003, 360004.5)),
         ("3.0 --> 4.5", (3, 4.5)),
+        ("3 --> 4", (3, 4)),
+        ("0:10:5.30 --> 0:10:5.200", (605.03, 605.2)),
+        ("00:00:03,000\t=>\t00.00.04,500", (3, 4.5)),
+        ("00 : 00 : 03,000 - 00:00:04,500", (3, 4.5)),
+        ("00:00:03,000 00:00:04,500", (3, 4.5)),
+        ("NaN --> NaN", None),
         ("00:00:03:12 --> 00:00:04:00", None),
         ("00:00:75,000 --> 00:01:20,000", None),
         ("-00:00:01,000 --> 00:00:04,000", None),
@@ -191,6 +237,16 @@ def test_each_clear_spelling_of_a_time_is_read(tmp_path, line, times):
     assert any("cannot be read" in note for note in notes) == (not times)
 
 
+def test_names_and_numbers_of_cues_are_no_speech(tmp_path):
+    times = [f"00:0{i}.000 --> 00:0{i + 1}.000" for i in range(3)]
+    assert said(read(tmp_path, "7\n{}\nhi\n8\n{}\nyo\n\nthere\n{}\n9".format(*times))[0]) == [
+        "|hi",
+        "|yo there",
+        "|9",
+    ]
+    assert said(read(tmp_path, "WEBVTT\n\n{}\n\nid-b\n{}\nyo".format(*times))[0]) == ["|yo"]
+
+
 def test_whisperx_in_each_of_its_forms(tmp_path):
     lit = ["[SPEAKER_00]: <u>Go</u> on", "[SPEAKER_00]: Go on", "[SPEAKER_00]: Go <u>on</u>"]
     expected = ([Cue(0, 3, "SPEAKER_00", "Go on")], [])
@@ -201,7 +257,16 @@ def test_whisperx_in_each_of_its_forms(tmp_path):
 
 
 def test_a_folder_pairs_tagged_names_and_says_what_it_lacks(tmp_path):
-    for name in ("b.en.srt", "c.de.vtt", "c.en-US.vtt", "D.SRT", "d.2.srt", "e.info.json"):
+    for name in (
+        "b.en.forced.srt",
+        "b.en.srt",
+        "e.part2.srt",
+        "c.de.vtt",
+        "c.en-US.vtt",
+        "D.SRT",
+        "d.2.srt",
+        "e.info.json",
+    ):
         (tmp_path / name).touch()
     recordings, notes = [Path(f"{x}.mp4") for x in ("b", "c", "d", "d.2", "e")], []
     found = pair(recordings, [tmp_path], "en", notes)
