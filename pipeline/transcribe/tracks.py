@@ -64,7 +64,7 @@ def choose_sources(path: str, asked: int | None) -> Choice:
             list(map(_name, range(len(streams)), streams)),
         )
         versions = len(set(map(_language, streams)) - {""}) > 1 or any(map(_is_version, streams))
-        stereo = [stream.layout.nb_channels == 2 for stream in streams]
+        stereo = [stream.codec_context.layout.nb_channels == 2 for stream in streams]
     if asked is not None or len(names) == 1:
         return _channels(path, asked, stereo[default], [])
     levels = {} if versions else {i: _levels(path, Source(i)) for i in range(len(names))}

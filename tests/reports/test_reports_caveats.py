@@ -29,7 +29,7 @@ def project(once):
         project.write_table("raw/talks/utterances.csv", rows)
         ids, features = [row["id"] for row in rows], rng.normal(size=(80, 6))
         np.savez(path / "raw/talks/features/audio.npz", ids=ids, features=features)
-        targets = ("talks_comparison.md", "report.html")
+        targets = ("talks_linear.json", "talks_comparison.md", "report.html")
         (path / "output.txt").write_text(project.run(*(f"results/{x}" for x in targets)))
 
     return Project(once("caveats", build))
@@ -45,7 +45,8 @@ def test_each_caveat_is_there_once(project, file):
 
 
 def test_the_terminal_has_them_once_under_each_set_of_scores(project):
-    result, table = (project.path / "output.txt").read_text().split("Comparison on talks")
+    table, result = (project.path / "output.txt").read_text().split("talks, linear: mean")
+    assert "Comparison on talks" in table
     assert result.count(OVERLAP) == table.count(OVERLAP) == 1
 
 

@@ -232,7 +232,7 @@ def test_a_users_model_is_tuned_and_its_winner_pasted(tmp_path):
     markdown = (tmp_path / "results/talks_probe_tuning.md").read_text()
     pasted = markdown.partition("```yaml\n")[2].partition("```")[0]
     report = (tmp_path / "results/report.html").read_text()
-    assert html.unescape(re.findall("<pre>(.*)</pre>", report, re.DOTALL)[0]) == pasted
+    assert html.unescape(re.findall("<pre>(.*?)</pre>", report, re.DOTALL)[0]) == pasted
     assert "<img src=x" not in report
 
     with (tmp_path / "config/config.yaml").open("a") as file:

@@ -220,15 +220,16 @@ def test_results_of_format_1_are_compared_and_reported(tmp_path):
     project.run("results/report.html")
     page = text(project, "results/report.html")
     for title, count in {
-        "Test scores": 1,
+        "Test scores<": 1,
+        "Test scores by slice": 3,
         "Test F1 by class": 2,
-        "Learning curves of": 2,
+        "A plot. Training loss": 2,
         "Confusion matrix": 2,
-        "Most confident errors": 3,
-        "labels.scored: ": 2,
+        "Worst errors": 3,
+        "labels.scored:": 2,
     }.items():
         assert page.count(title) == count, title
-    assert '<td>opensmile</td><td class="number">16</td>' in page
+    assert '<td>opensmile</td><td>any</td><td class="number">16</td>' in page
 
 
 def test_the_report_shows_the_faces_found(built, tmp_path):
@@ -260,10 +261,9 @@ def test_the_report_in_a_browser(paper):
         assert SCRIPT in page.locator(".error .target").first.inner_text()
         assert HOSTILE[0] in page.locator(".matrix th").all_inner_texts()
         assert page.locator("h2").all_inner_texts() == ["folded", "two_tasks"]
-        assert (
-            page.evaluate("[...document.images].filter(i => i.naturalWidth).length")
-            == 3 + 3 + 3 + 4 + 3
-        )
+        sweep, weights, curves = 1, 2, 3 + 4 + 3 + 4  # two losses, and a score for each task
+        drawn = page.evaluate("[...document.images].filter(i => i.naturalWidth).length")
+        assert drawn == sweep + weights + curves
         assert page.evaluate(
             "[...document.links].every(a => !a.hash || document.querySelector(a.hash))"
         )

@@ -216,7 +216,7 @@ def test_a_forgotten_settings_file_is_named_before_any_job(project):
     settings = "models: {linear: {epochs: 3}}\nextractors: {spectrum: {options: {x: 1}}}"
     (project.path / "mine.yaml").write_text(settings)
     project.run(RESULT, "--configfile", "mine.yaml")
-    first = project.run(RESULT).partition("Job stats")[0]
+    first = project.run(FULL, RESULT).partition("Job stats")[0]
     option = "extractors.spectrum.options.x was 1 and is now unset"
     assert f"{RESULT} will be replaced: {option}; model.epochs was 3 and is now 8." in first
 
