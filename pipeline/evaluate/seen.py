@@ -17,6 +17,7 @@ from affectflow.pipeline.corpora.ties import LONG_TEXT, RARE, bare, letters
 
 SENTENCE_END = re.compile(r"[.?!…。？！]+")
 COPIED = 1 / 3  # a dialogue with this share of seen rows, and at least two, is seen whole
+CONTAINED = 0.9  # so is a test split with this share, since its shortest lines leave no mark
 
 Span = tuple[float, float]
 
@@ -43,7 +44,8 @@ def seen(
     sizes = Counter(row.dialogue for row in tested)
     hits = Counter(row.dialogue for row in tested if row.id in found)
     copied = {name for name, count in hits.items() if count >= max(2, COPIED * sizes[name])}
-    return found | {row.id for row in tested if row.dialogue in copied}
+    found |= {row.id for row in tested if row.dialogue in copied}
+    return {row.id for row in tested} if len(found) >= CONTAINED * len(tested) else found
 
 
 def marks(corpus: Corpus, rows: Sequence[Utterance]) -> Iterator[tuple[Utterance, str]]:

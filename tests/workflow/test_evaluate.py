@@ -167,3 +167,11 @@ def test_seen_rows_are_found_however_they_are_cut_and_spelt(tmp_path):
     clips = [[Clip(str(copy), 11, 15)], [Clip(str(copy), 12, 15)]]
     target = corpus("t", [[*recut, scene[0]], *others, *clips])
     assert seen(*source, *target, Contents(remember=False)) == {"t0", "t1", "t2", "t3", "t7"}
+
+
+@pytest.mark.parametrize(("copies", "expected"), [(8, 8), (9, 10)])
+def test_short_lines_count_as_seen_where_nearly_all_the_others_are(copies, expected):
+    lines = [[f"I left the keys in the {letter * 4} car."] for letter in "abcdefghi"[:copies]]
+    dialogues = [*lines, ["Oh!"]]
+    found = seen(*corpus("s", dialogues), *corpus("t", dialogues), Contents(remember=False))
+    assert len(found) == expected
