@@ -213,7 +213,7 @@ def test_a_meld_dialogue_with_subtitles_and_its_page(built, tmp_path):
     assert [row["speaker"] for row in table] == [row["speaker"] for row in rows]
     assert sum(row["modalities"] == "text|audio|video" for row in table) >= 9
     with browsing(tmp_path / "a.html") as page:
-        page.locator(".block").nth(8).click()
+        page.locator(".block[data-row='8']").first.click()
         page.wait_for_function("document.querySelector('video').played.length")
         start = page.evaluate("document.querySelector('video').played.start(0)")
         assert start == pytest.approx(float(table[8]["start"]), abs=0.1)
