@@ -61,7 +61,7 @@ def main():
     parser.add_argument("clips", type=Path, metavar="CLIPS")
     parser.add_argument("whispers", nargs="+", metavar="WHISPER")
     parser.add_argument("--seed", type=int, default=0, help="for the order and the gaps")
-    parser.add_argument("--misses", action="store_true", help="print each line that is missed")
+    parser.add_argument("--misses", action="store_true", help="print what is missed or invented")
     args = parser.parse_args()
     recogniser = Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h").eval()
     with (args.clips / "index.csv").open(encoding="utf-8") as file:
@@ -102,6 +102,9 @@ def main():
                 placed.update(own)
                 if args.misses and not hit:
                     print(f"  {errors.round(2)} of {end - start:.1f} s: {text!r} as {said!r}")
+            for cue in cues:
+                if args.misses and cue not in placed:
+                    print(f"  in a gap, {cue.start:.1f} to {cue.end:.1f} s: {cue.text!r}")
             cells = found, right, len(cues) - len(placed), f"{np.mean(heard):.0%}", f"{seconds:.0f}"
             print(
                 "| {} | {} of {n} | {} of {n} | {} | {} | {} |".format(name, *cells, n=len(lines)),

@@ -16,7 +16,7 @@ from workflow_kit import Study, row, swap
 
 import miniatures
 from affectflow.pipeline.features.store import Store
-from projects import wait_until
+from projects import FULL, wait_until
 
 EXTRACTORS = ("spectrum", "words", "tint")
 TARGETS = ["results/talks_linear.json", "results/talks_joined.json"]
@@ -214,7 +214,7 @@ class History:
         self.chance.choice([self.do_swap_clips, self.do_change_a_train_label])()
         self.study.write_texts(self.project)
         allowed, jobs = self.ledger.may_run(self.study, []), self.chance.randint(1, 4)
-        run = self.project.start("--cores", "2", *TARGETS)
+        run = self.project.start(FULL, "--cores", "2", *TARGETS)
         wait_until(lambda: run.poll() is not None or self.project.output.count("\nJob ") > jobs)
         time.sleep(self.chance.uniform(0, 0.5))
         if run.poll() is None:
@@ -227,13 +227,13 @@ class History:
         self.study.write_texts(self.project)
         allowed = self.ledger.may_run(self.study, self.forced)
         force = ["-F"] if self.forced == RULES else ["-R", *self.forced] * bool(self.forced)
-        ran = self.ledger.record(self.study, self.project.run(*TARGETS, *force))
+        ran = self.ledger.record(self.study, self.project.run(FULL, *TARGETS, *force))
         assert {job for job, (rule, _) in JOBS.items() if rule in self.forced} <= ran <= allowed
         self.forced = []
 
         if (state := repr(self.study)) not in self.expected:
             fresh = self.study.write(self.folder / f"fresh{len(self.expected)}")
-            assert Ledger().record(self.study, fresh.run(*TARGETS)) == set(JOBS)
+            assert Ledger().record(self.study, fresh.run(FULL, *TARGETS)) == set(JOBS)
             self.expected[state] = outcome(fresh)
         assert outcome(self.project) == self.expected[state]
 

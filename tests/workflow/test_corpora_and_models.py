@@ -175,10 +175,10 @@ def test_bad_clips_are_masked_and_listed_until_they_are_too_many(built, tmp_path
 def test_a_run_that_cannot_succeed_stops_before_any_job(project, target, settings, message):
     miniatures.own(project.path / "raw/own")
     project.configure(settings)
-    output = project.run(FULL, f"results/{target}.json", fails=True)
+    output = project.run(f"results/{target}.json", fails=True)
     assert message in output
     assert "Traceback" not in output
-    assert not finished(output)
+    assert not list(project.path.glob("logs/*"))
 
 
 def test_a_wrong_media_folder_stops_the_run_at_once(project):
@@ -224,8 +224,9 @@ def test_a_failed_job_shows_its_cause_and_keeps_it_in_its_log(project):
     (project.path / "broken.py").write_text("print('so far')\nfrom an_absent_library import X\n")
     project.configure({"extractors": {"x": {"class": "broken.py:X", "modality": "text"}}})
     output = project.run("features/plain/x.json", fails=True)
-    for text in (output, (project.path / "logs/plain/text_features/x-1.log").read_text()):
-        assert "so far" in text
+    assert (log := "logs/plain/text_features/x-1.log") in output
+    assert "so far" in (logged := (project.path / log).read_text())
+    for text in (output, logged):
         assert "No module named 'an_absent_library'" in text
 
 

@@ -119,7 +119,7 @@ def test_tables_give_three_digits_and_the_lowest_error_is_best(rated):
     majority = rated.table("results/rated_comparison.csv")[0]
     assert (majority["V CCC"], majority["V Pearson"]) == ("0.0", "0.0")
     page = (rated.path / "results/report.html").read_text()
-    for part in ("Predicted against labelled V", "Largest errors: V", "Robustness of", "by slice"):
+    for part in ("A plot. Test: V", "Largest errors: V", "Robustness of", "by slice"):
         assert part in page
 
 
