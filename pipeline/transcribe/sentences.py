@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +24,16 @@ class Word(NamedTuple):
 
 
 def by_stretch(window: Window, words: Sequence[Word]) -> list[list[Cue]]:
-    """The sentences in each of a window's stretches. A word goes where most of it lies."""
+    """The sentences in each of a window's stretches. A word goes where most of it lies.
+
+    The first word of a sentence goes where it ends, since its time takes in the pause before it.
+    """
     starts = window.starts
     found: list[list[Word]] = [[] for _ in window.stretches]
-    for word in words:
-        shared = np.minimum(starts[1:] - GAP, word.end) - np.maximum(starts[:-1], word.start)
+    for before, word in pairwise([Word("", 0, 0), *words]):
+        opens = FULL_STOP.search(before.text) and not FULL_STOP.search(word.text)
+        start = word.end if opens else word.start
+        shared = np.minimum(starts[1:] - GAP, word.end) - np.maximum(starts[:-1], start)
         found[int(shared.argmax())].append(word)
     parts = zip(window.stretches, found, starts.tolist(), strict=False)
     return [list(_sentences(stretch, own, offset)) for stretch, own, offset in parts]

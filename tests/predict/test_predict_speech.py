@@ -111,6 +111,13 @@ def test_words_become_sentences_on_the_recordings_clock():
     ]
 
 
+def test_a_sentences_first_word_is_not_left_with_the_laughter_before_it():
+    window = Window((Cue(10, 13, "", ""), Cue(40, 42, "", "")), Path())  # 0 to 3, and 3.5 to 5.5
+    words = [Word(" Go.", 0, 1), Word(" Well,", 1, 3.7), Word(" no.", 3.7, 4.5)]
+    found = [[cue.text for cue in cues] for cues in by_stretch(window, words)]
+    assert found == [[" Go."], [" Well, no."]]
+
+
 def test_speech_is_cut_where_a_diariser_changes_the_speaker():
     turns = [Cue(0.2, 2, "a", ""), Cue(2.1, 3, "b", ""), Cue(4, 6, "b", ""), Cue(9, 10, "c", "")]
     assert [cue[:3] for cue in divided(Cue(0, 6.2, "", ""), turns)] == [(0, 2, "a"), (2, 6.2, "b")]
