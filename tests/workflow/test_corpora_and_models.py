@@ -224,8 +224,10 @@ def test_a_failed_job_shows_its_cause_and_keeps_it_in_its_log(project):
     (project.path / "broken.py").write_text("print('so far')\nfrom an_absent_library import X\n")
     project.configure({"extractors": {"x": {"class": "broken.py:X", "modality": "text"}}})
     output = project.run("features/plain/x.json", fails=True)
-    assert (log := "logs/plain/text_features/x-1.log") in output
-    assert "so far" in (logged := (project.path / log).read_text())
+    log = "logs/plain/text_features/x-1.log"
+    logged = (project.path / log).read_text()
+    assert log in output
+    assert "so far" in logged
     for text in (output, logged):
         assert "No module named 'an_absent_library'" in text
 
