@@ -94,14 +94,14 @@ def test_no_process_outlives_a_run_and_the_same_command_goes_on(tmp_path, send, 
     study.code["code/joined.py"] += (
         "    def loss(self, *given):\n"
         "        if os.path.exists('hold'):\n"
-        "            print('holding'), time.sleep(600)\n"
+        "            open('holding', 'w'), time.sleep(600)\n"
         "        return super().loss(*given)\n"
         "import os, time\n"
     )
     project, target = study.write(tmp_path), "results/talks_joined.json"
     (tmp_path / "hold").touch()
     run = project.start("--cores", "2", target)
-    wait_until(lambda: "holding" in project.output)
+    wait_until((tmp_path / "holding").exists)
     (unfinished := tmp_path / "work/checkpoints" / Path(max(running(project))).name).mkdir(
         parents=True, exist_ok=True
     )
